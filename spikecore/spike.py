@@ -1,0 +1,114 @@
+"""The rank-one result, and the distance between two of them."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spikecore.kernels import inner, outer
+from spikecore.options import Array
+from spikecore.tensor import Tensor
+
+
+class ConvergenceWarning(UserWarning):
+    """An iteration stopped before it met its tolerance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spike:
+    """A rank-one tensor, ``weight * factors[0] x ... x factors[-1]``.
+
+    Attributes
+    ----------
+    weight : float
+        Non-negative, in the units of the data.
+    factors : tuple of ndarray
+        Unit vectors. In every factor but the last, the entry of largest magnitude is positive.
+    converged : bool
+        False if an iteration stopped short.
+    n_iter : int
+        Sweeps taken; 0 for a method that does not iterate.
+    """
+
+    weight: float
+    factors: tuple[Array, ...]
+    converged: bool = True
+    n_iter: int = 0
+
+    def to_tensor(self) -> Array:
+        """Return the dense array."""
+        return outer([self.weight * self.factors[0], *self.factors[1:]])
+
+    def to_cp(self) -> tuple[Array, list[Array]]:
+        """Return ``(weights, factor matrices)``, for ``tensorly.cp_to_tensor`` or ``pyttb.ktensor``."""
+        return np.array([self.weight]), [factor[:, None].copy() for factor in self.factors]
+
+
+def orient(value: float, vectors: Sequence[Array]) -> tuple[float, tuple[Array, ...]]:
+    """Write ``value * outer(vectors)`` with a non-negative weight and the sign convention of `Spike`."""
+    signs = [np.copysign(1.0, vector[np.abs(vector).argmax()]) for vector in vectors[:-1]]
+    signs.append(np.copysign(1.0, value) * np.prod(signs))
+    return abs(value), tuple(sign * vector for sign, vector in zip(signs, vectors, strict=True))
+
+
+def spike_along(tensor: Tensor, vectors: Sequence[Array], *, converged: bool = True, n_iter: int = 0) -> Spike:
+    """Return the projection of the tensor on the outer product of unit `vectors`."""
+    return Spike(*orient(tensor.to_user_units(inner(tensor, vectors)), vectors), converged, n_iter)
+
+
+def warn_unconverged(method: str, n_iter: int, cure: str = "raise max_iter or tol") -> None:
+    warnings.warn(f"{method} had not converged after {n_iter} iterations; {cure}", ConvergenceWarning, stacklevel=3)
+
+
+def unit_vector(values: ArrayLike, name: str) -> Array:
+    """Check a vector that the user gave, and return a normalised copy."""
+    vector = np.asarray(values)
+    if vector.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be a vector of real numbers, not of {vector.dtype}")
+    if vector.ndim != 1 or vector.size == 0:
+        raise ValueError(f"{name} must be a non-empty 1-D vector, but its shape is {vector.shape}")
+    vector = vector.astype(np.float64)
+    largest = np.abs(vector).max()
+    if np.ma.is_masked(values) or not 0 < largest < np.inf:
+        raise ValueError(f"{name} must be finite, unmasked and not all zeros")
+    vector /= largest
+    return vector / np.linalg.norm(vector)
+
+
+def unit_factors(given: Spike | Sequence[ArrayLike], shape: tuple[int, ...], name: str) -> list[Array]:
+    """Check one vector for each mode, and return normalised copies."""
+    factors = given.factors if isinstance(given, Spike) else given
+    if isinstance(factors, str) or not np.iterable(factors):
+        raise TypeError(f"{name} must be a Spike or one vector for each mode, not {given!r}")
+    vectors = [unit_vector(factor, f"{name}[{mode}]") for mode, factor in enumerate(factors)]
+    if (lengths := tuple(map(len, vectors))) != shape:
+        raise ValueError(f"{name} must have vectors of lengths {shape}, not {lengths}")
+    return vectors
+
+
+def unit_sine(a: Array, b: Array) -> Array:
+    """The sine between unit vectors along the last axis, free of the cancellation in 1 - cos**2."""
+    return np.linalg.norm(a - b, axis=-1) * np.linalg.norm(a + b, axis=-1) / 2
+
+
+def sin_angle(a: Spike | ArrayLike, b: Spike | ArrayLike) -> float:
+    """Return the sine of the angle between two vectors, or the largest over the modes of two spikes.
+
+    Signs and lengths are ignored, and tiny angles keep their accuracy.
+
+    Examples
+    --------
+    >>> sin_angle([1, 0], [-2, 2e-12])
+    1e-12
+    """
+    if isinstance(a, Spike) and isinstance(b, Spike):
+        others = unit_factors(b, tuple(map(len, a.factors)), "b")
+        return max(map(sin_angle, a.factors, others))
+    if isinstance(a, Spike) or isinstance(b, Spike):
+        raise TypeError("a and b must be two Spikes or two vectors; take one factor with spike.factors[mode]")
+    first, second = unit_vector(a, "a"), unit_vector(b, "b")
+    if len(first) != len(second):
+        raise ValueError(f"a and b must have the same length, not {len(first)} and {len(second)}")
+    return min(float(unit_sine(first, second)), 1.0)
