@@ -7,3 +7,4 @@ from spikecore.robust import robust_hosvd, robust_tensor_svd
 from spikecore.simulation import Sample, simulate
 from spikecore.spike import ConvergenceWarning, Spike, sin_angle
 from spikecore.unfolding import hosvd, recursive_unfolding, square_unfolding
+from spikecore.fitting.estimator import FittedSpike, NoSignalWarning, fit

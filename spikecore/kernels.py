@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from spikecore.options import Array
 from spikecore.tensor import Box, Tensor
@@ -75,44 +76,51 @@ def halves(tensor: Tensor) -> tuple[slice, slice]:
     return slice(0, cut), slice(cut, tensor.ndim)
 
 
-def contract_halves(tensor: Tensor, batch: Sequence[Array], sides: Sequence[int]) -> list[Array]:
-    """For each side of `halves`, contract the modes of the other side, all in one read of the tensor.
+class HalfContraction:
+    """For each of `sides`, the sum over slabs of the contraction with the vectors of the other side of `halves`.
 
-    `batch[k]` holds one vector of mode k in each row. Each result has shape (rows, *sizes of that side).
+    `batch[k]` holds one vector of mode k in each row. Each of `partials` has shape (rows, *sizes of that side).
     """
-    runs, count, layout = halves(tensor), len(batch[0]), tensor.layout
-    products = [_rowwise_outer([rows.astype(tensor.dtype) for rows in batch[runs[1 - side]]]) for side in sides]
-    results = [np.zeros((count, *tensor.shape[runs[side]])) for side in sides]
+
+    def __init__(self, tensor: Tensor, batch: Sequence[Array], sides: Sequence[int], dtype: DTypeLike) -> None:
+        self._runs, self._batch, self._layout = halves(tensor), batch, tensor.layout
+        self._products = {
+            side: _rowwise_outer([rows.astype(dtype) for rows in batch[self._runs[1 - side]]]) for side in sides
+        }
+        self.partials = {side: np.zeros((len(batch[0]), *tensor.shape[self._runs[side]])) for side in sides}
+
+    def add(self, box: Box, block: Array) -> None:
+        matrix = block.reshape(math.prod(block.shape[self._runs[0]]), -1, order=self._layout)
+        for side, product in self._products.items():
+            weights = product[:, *box[self._runs[1 - side]]].reshape(len(product), -1, order=self._layout)
+            target = self.partials[side][:, *box[self._runs[side]]]
+            target += (weights @ (matrix if side else matrix.T)).reshape(target.shape, order=self._layout)
+
+    def images(self, mode: int) -> Array:
+        """The contraction with the vectors of every other mode, one row for each row of the batch."""
+        side = int(mode >= self._runs[1].start)
+        run, partial = self._runs[side], self.partials[side]
+        for rows in self._batch[run.start : mode]:
+            partial = rows[:, None, :] @ partial.reshape(len(rows), rows.shape[1], -1)
+        for rows in reversed(self._batch[mode + 1 : run.stop]):
+            partial = partial.reshape(len(rows), -1, rows.shape[1]) @ rows[:, :, None]
+        return partial.reshape(len(partial), -1)
+
+
+def contract_halves(tensor: Tensor, batch: Sequence[Array], sides: Sequence[int]) -> HalfContraction:
+    """Read the tensor once, and return its contractions for `sides`."""
+    contraction = HalfContraction(tensor, batch, sides, tensor.dtype)
     for box in tensor.boxes():
-        block = tensor.read(box)
-        matrix = block.reshape(math.prod(block.shape[runs[0]]), -1, order=layout)
-        for side, product, result in zip(sides, products, results, strict=True):
-            weights = product[:, *box[runs[1 - side]]].reshape(count, -1, order=layout)
-            target = result[:, *box[runs[side]]]
-            target += (weights @ (matrix if side else matrix.T)).reshape(target.shape, order=layout)
-    return results
-
-
-def finish_contraction(partial: Array, batch: Sequence[Array], keep: int) -> Array:
-    """Contract one result of `contract_halves` with its own side's vectors in every mode but `keep`."""
-    count = len(partial)
-    for rows in batch[:keep]:
-        partial = rows[:, None, :] @ partial.reshape(count, rows.shape[1], -1)
-    for rows in reversed(batch[keep + 1 :]):
-        partial = partial.reshape(count, -1, rows.shape[1]) @ rows[:, :, None]
-    return partial.reshape(count, -1)
+        contraction.add(box, tensor.read(box))
+    return contraction
 
 
 def contract(tensor: Tensor, vectors: Sequence[Array], modes: Sequence[int]) -> list[Array]:
     """For each of `modes`, contract the tensor with the vectors of all other modes, in one read."""
-    runs, batch = halves(tensor), [vector[None] for vector in vectors]
-    side_of = [int(mode >= runs[1].start) for mode in modes]
-    sides = sorted(set(side_of))
-    partials = dict(zip(sides, contract_halves(tensor, batch, sides), strict=True))
-    return [
-        finish_contraction(partials[side], batch[runs[side]], mode - runs[side].start)[0]
-        for mode, side in zip(modes, side_of, strict=True)
-    ]
+    cut = halves(tensor)[1].start
+    sides = sorted({int(mode >= cut) for mode in modes})
+    contraction = contract_halves(tensor, [vector[None] for vector in vectors], sides)
+    return [contraction.images(mode)[0] for mode in modes]
 
 
 def inner(tensor: Tensor, vectors: Sequence[Array]) -> float:

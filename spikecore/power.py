@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.kernels import contract, contract_halves, finish_contraction, halves
+from spikecore.kernels import contract, contract_halves, halves
 from spikecore.options import Array, Seed, generator, integer, real
 from spikecore.spike import Spike, spike_along, unit_factors, unit_sine, warn_unconverged
 from spikecore.tensor import Tensor, as_tensor, largest_entry
@@ -160,9 +160,9 @@ def climb(tensor: Tensor, starts: Sequence[Sequence[Array]], max_iter: int, tol:
 def _alternate(tensor: Tensor, batch: list[Array]) -> Array:
     """Replace each mode of `batch` in turn by its best response, in two reads, and return the values reached."""
     for side, run in enumerate(halves(tensor)):
-        (partial,) = contract_halves(tensor, batch, [side])
+        contraction = contract_halves(tensor, batch, [side])
         for mode in range(run.start, run.stop):
-            images = finish_contraction(partial, batch[run], mode - run.start)
+            images = contraction.images(mode)  # It reads `batch` as updated so far.
             norms = np.linalg.norm(images, axis=1, keepdims=True)
             batch[mode] = np.divide(images, norms, out=batch[mode].copy(), where=norms > 0)
     return norms[:, 0]

@@ -1,0 +1,1 @@
+"""The parts of `spikecore.fit`. docs/fit.md describes the method."""

@@ -1,0 +1,46 @@
+"""Noise whose scale differs by slice. Dividing each slice by its scale leaves a rank-one signal of rank one."""
+
+import math
+
+import numpy as np
+
+from spikecore.fitting.observed import Data
+from spikecore.options import Array
+
+_ROUNDS = 5
+_WIDEST = math.log(100)
+# How much the floored and capped logarithm below moves with the logarithm of the scale.
+_RESPONSE = 0.75
+
+
+def _can_estimate(data: Data, size: int) -> bool:
+    """With few entries, or few rival slices, the model could fit one slice exactly and its scale would collapse."""
+    if size < 2 or len(data.entries.values) < 20 * size or data.count < 60 * size:
+        return False
+    return size >= 10 or data.count >= 10 * size * data.parameters
+
+
+def slice_scales(data: Data, residuals: Array) -> list[Array] | None:
+    """Return a scale for each index of each mode, or None if no mode's slices differ by more than chance."""
+    shape, indices = data.tensor.shape, data.entries.indices
+    logs = [np.zeros(size) for size in shape]
+    modes = [mode for mode, size in enumerate(shape) if _can_estimate(data, size)]
+    counts = {mode: np.bincount(indices[mode], minlength=shape[mode]).clip(min=1) for mode in modes}
+    magnitudes = np.abs(residuals)
+    for _ in range(_ROUNDS):
+        if not (middle := float(np.median(magnitudes[:: len(magnitudes) // 4096 + 1]))):
+            break
+        spread = np.log(np.minimum(magnitudes, 8 * middle) + middle / 4)
+        spread -= spread.mean()
+        variance, uneven = float(spread @ spread) / len(spread), []
+        for mode in modes:
+            means = np.bincount(indices[mode], spread, shape[mode]) / counts[mode]
+            freedom, between = shape[mode] - 1, float(counts[mode] @ means**2)
+            if logs[mode].any() or between > variance * (freedom + 5 * math.sqrt(2 * freedom) + 10):
+                shrinkage = max(1 - freedom * variance / between, 0) if between else 0
+                logs[mode] = (logs[mode] + shrinkage * means / _RESPONSE).clip(-_WIDEST, _WIDEST)
+                uneven.append(mode)
+        if not (modes := uneven):
+            break
+        magnitudes = np.abs(residuals) / data.entries.product([np.exp(log) for log in logs])
+    return [np.exp(log) for log in logs] if any(log.any() for log in logs) else None
