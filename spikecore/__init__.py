@@ -2,9 +2,21 @@
 
 from spikecore import bounds, noise
 from spikecore.bounds import lambda_crit, lambda_sharp
+from spikecore.denoising.estimator import Denoised, denoise, dual_norm
+from spikecore.fitting.estimator import FittedSpike, NoSignalWarning, fit
+from spikecore.loading import load_tensor
+from spikecore.norm import Bracket, spectral_norm
 from spikecore.power import power_iteration, tensor_svd
 from spikecore.robust import robust_hosvd, robust_tensor_svd
 from spikecore.simulation import Sample, simulate
 from spikecore.spike import ConvergenceWarning, Spike, sin_angle
 from spikecore.unfolding import hosvd, recursive_unfolding, square_unfolding
-from spikecore.fitting.estimator import FittedSpike, NoSignalWarning, fit
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Bracket", "ConvergenceWarning", "Denoised", "FittedSpike", "NoSignalWarning", "Sample", "Spike", "bounds",
+    "denoise", "dual_norm", "fit", "hosvd", "lambda_crit", "lambda_sharp", "load_tensor", "noise", "power_iteration",
+    "recursive_unfolding", "robust_hosvd", "robust_tensor_svd", "simulate", "sin_angle", "spectral_norm",
+    "square_unfolding", "tensor_svd",
+]  # fmt: skip

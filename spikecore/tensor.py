@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -25,6 +25,7 @@ class Tensor:
 
     array: Array
     exponent: int = 0
+    double: bool = field(default=False, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,7 +42,10 @@ class Tensor:
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The working precision: float32 for float32 input, otherwise float64."""
-        return np.dtype(np.float32 if self.array.dtype.type is np.float32 else np.float64)
+        return np.dtype(np.float32 if self.array.dtype.type is np.float32 and not self.double else np.float64)
+
+    def in_double(self) -> "Tensor":
+        return self if self.dtype == np.float64 else replace(self, double=True)
 
     @cached_property
     def layout(self) -> Literal["C", "F"]:

@@ -123,7 +123,9 @@ class _Stepper:
 
         size = math.sqrt(_dot(moves, [move * leverage for move, leverage in zip(moves, sums.leverage, strict=True)]))
         size = max(size / math.sqrt(data.parameters), abs(_dot(moves, vectors)) / 5)
-        converged = size <= max(self._tol * math.sqrt(score.variance), 4 * float(np.finfo(data.tensor.dtype).eps) * abs(model.weight))
+        converged = size <= max(
+            self._tol * math.sqrt(score.variance), 4 * float(np.finfo(data.tensor.dtype).eps) * abs(model.weight)
+        )
         length = self._secant(np.concatenate(moves))
         moves = [length * move for move in moves]
         centre = replace(centre, value=centre.value - _dot(sums.ones, moves) / data.count)

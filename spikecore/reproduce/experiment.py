@@ -45,6 +45,7 @@ class Experiment:
     check: Callable[[Point], object] | None = None
     memory: Callable[[Point], int] = _cubic_bytes
     revision: int = 1
+    needs_download: bool = False
 
     @property
     def name(self) -> str:
@@ -121,6 +122,8 @@ def experiment(**declaration: Any) -> Callable[[Replicate], Replicate]:
         Whether a point of the grid belongs; a test that raises for a bad cell; the bytes that a cell needs.
     revision : int
         Raise it when the function's output changes.
+    needs_download : bool
+        Its stored rows are shown unless a notebook is asked to recompute them.
     """
 
     def register(function: Replicate) -> Replicate:

@@ -49,3 +49,14 @@ def law_named(name: str, d: int) -> noise.Law:
 def tail_index(name: str) -> float:
     law = law_named(name, 2**30)
     return law.nu if isinstance(law, noise.Pareto | noise.StudentT) else 1.0 if name == "Cauchy" else math.inf
+
+
+def cramer_rao(name: str) -> float:
+    """One over the root of the Fisher information for location; 0 where the density jumps or there is none."""
+    match law_named(name, 2**30):
+        case noise.StudentT(nu=nu):
+            return math.sqrt((nu - 2) * (nu + 3) / (nu * (nu + 1)))
+        case noise.LogNormal(sigma=sigma):
+            return ((1 + sigma**-2) * math.exp(3 * sigma**2) * math.expm1(sigma**2)) ** -0.5
+    known = {"Gaussian": 1.0, "Cauchy": math.sqrt(2), "Logistic": 3 / math.pi, "Gumbel": math.sqrt(6) / math.pi}
+    return known.get(name, 0.0)

@@ -1,0 +1,46 @@
+"""TensorLy's and pyttb's estimators, called as a careful user would call them."""
+
+from functools import partial
+
+import numpy as np
+
+import spikecore as sc
+from spikecore.options import Array
+from spikecore.reproduce.draws import quietly
+
+
+def tensorly_cp(Y: Array, rank: int, *, ridge: float = 0.0, seed: int | None = None) -> tuple[Array, list[Array]]:
+    """Alternating least squares from HOSVD or, given a `seed`, from random factors; as (weights, factors)."""
+    from tensorly.decomposition import parafac
+
+    start = {"init": "svd", "svd": "randomized_svd", "random_state": 0}
+    if seed is not None:
+        start = {"init": "random", "random_state": seed % 2**32}
+    return tuple(quietly(parafac, Y, rank, l2_reg=ridge, tol=1e-6, **start))
+
+
+def tensorly_least_squares(X: Array) -> list[Array]:
+    """Rank-one `parafac`, from the HOSVD start that is its default."""
+    from tensorly.decomposition import parafac
+
+    return [matrix[:, 0] for matrix in quietly(parafac, X, 1, init=sc.hosvd(X).to_cp(), n_iter_max=30).factors]
+
+
+def pyttb_huber(X: Array, *, spectral_start: bool = True) -> list[Array]:
+    """`gcp_opt` with Huber's loss at 1.345 robust standard deviations.
+
+    Its own start is random and often fails, so by default it gets HOSVD of the clipped entries.
+    """
+    import pyttb
+    from pyttb.gcp.handles import huber, huber_grad
+    from pyttb.gcp.optimizers import LBFGSB
+
+    low, high = np.quantile(X.ravel()[:: X.size // 10**5 + 1], [0.25, 0.75])
+    threshold = 1.345 * (high - low) / 1.349
+    start = "random"
+    if spectral_start:
+        weights, matrices = sc.hosvd((X - (low + high) / 2).clip(-threshold, threshold)).to_cp()
+        start = pyttb.ktensor(matrices, weights)
+    loss = (partial(huber, threshold=threshold), partial(huber_grad, threshold=threshold), -np.inf)
+    model = quietly(pyttb.gcp_opt, pyttb.tensor(X), 1, loss, LBFGSB(maxiter=60), init=start, printitn=0)[0]
+    return [matrix[:, 0] for matrix in model.factor_matrices]
