@@ -95,8 +95,8 @@ def robust_tensor_svd(
     -----
     The paper does not say how the halves are joined. For each mode but the last we align the signs of the two
     updates and add them, unnormalised, so the half with more signal counts for more. The two pieces of the last
-    factor carry different unknown scales, and concatenating them loses the rate. We therefore take that factor,
-    and the weight, from one contraction of the whole tensor with the joined factors.
+    factor carry different unknown scales, and an error in their ratio would not shrink with the weight. We
+    therefore take that factor, and the weight, from one contraction of the whole tensor with the joined factors.
 
     Examples
     --------

@@ -60,7 +60,7 @@ def choose_ranks(spectra: Sequence[Spectrum], sigma: float) -> tuple[int, ...]:
     A component that one mode shows is lost to every subspace that leaves it out, so the other modes keep it
     even if they only hint at it.
     """
-    most = max(spectrum.count_above(sigma, margin=0.5) for spectrum in spectra)
+    most = max(spectrum.count_above(sigma, margin=1.5) for spectrum in spectra)
     return tuple(max(min(spectrum.count_above(sigma, margin=-2), most), 1) for spectrum in spectra)
 
 

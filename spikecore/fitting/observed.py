@@ -82,11 +82,12 @@ def observe(X: ArrayLike, rng: np.random.Generator) -> Data:
     array, mask = as_real_array(X, "X")
     tensor, count = Observed(array, mask=mask), array.size
     seen = tuple(np.ones(size, bool) for size in array.shape)
-    entries = _draw(tensor, count, rng)
+    seed = int(rng.integers(2**63))  # Drawing again must not change the sample.
+    entries = _draw(tensor, count, seed)
     largest = math.sqrt(tensor.energy)
     if not math.isfinite(largest) or not largest or not entries.values.all():
         tensor, count, seen, largest = _census(tensor)
-        entries = _draw(tensor, count, rng)
+        entries = _draw(tensor, count, seed)
     magnitudes = np.abs(entries.values[entries.values != 0])
     typical = float(np.quantile(magnitudes, 0.5, method="lower")) if magnitudes.size else largest
     if 1e-5 < typical < 1e5 and largest < _CEILING:
@@ -123,9 +124,13 @@ def _census(tensor: Observed) -> tuple[Observed, int, tuple[Array, ...], float]:
     return replace(tensor, complete=count == tensor.size), int(count), seen, largest
 
 
-def _draw(tensor: Observed, count: int, rng: np.random.Generator) -> Entries:
+def _draw(tensor: Observed, count: int, seed: int) -> Entries:
+    rng = np.random.default_rng(seed)
     wanted = min(_SAMPLE * tensor.size // count, max(tensor.size // 32, _SAMPLE))
-    flat = np.arange(tensor.size) if tensor.size <= wanted else np.sort(rng.integers(tensor.size, size=wanted))
+    flat = np.arange(min(tensor.size, wanted))
+    if tensor.size > wanted:  # One entry from each of equal runs, since repeats would fake differences between slices.
+        edges = (np.arange(wanted + 1) * (tensor.size / wanted)).astype(np.int64).clip(max=tensor.size)
+        flat = rng.integers(edges[:-1], edges[1:])
     indices = np.unravel_index(flat, tensor.shape)
     values = tensor.read(indices).astype(np.float64)  # type: ignore[arg-type]
     present = ~np.isnan(values)

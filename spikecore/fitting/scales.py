@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from spikecore.fitting.observed import Data
+from spikecore.fitting.tail import quantiles
 from spikecore.options import Array
 
 _ROUNDS = 5
 _WIDEST = math.log(100)
 # How much the floored and capped logarithm below moves with the logarithm of the scale.
-_RESPONSE = 0.75
+_RESPONSE = 0.65
 
 
 def _can_estimate(data: Data, size: int) -> bool:
@@ -20,17 +21,25 @@ def _can_estimate(data: Data, size: int) -> bool:
     return size >= 10 or data.count >= 10 * size * data.parameters
 
 
+def _spread(deviations: Array, width: float) -> Array:
+    return np.log(np.abs(deviations).clip(0, 4 * width) + width / 4)
+
+
 def slice_scales(data: Data, residuals: Array) -> list[Array] | None:
     """Return a scale for each index of each mode, or None if no mode's slices differ by more than chance."""
     shape, indices = data.tensor.shape, data.entries.indices
     logs = [np.zeros(size) for size in shape]
     modes = [mode for mode, size in enumerate(shape) if _can_estimate(data, size)]
     counts = {mode: np.bincount(indices[mode], minlength=shape[mode]).clip(min=1) for mode in modes}
-    magnitudes = np.abs(residuals)
+    scaled = residuals
     for _ in range(_ROUNDS):
-        if not (middle := float(np.median(magnitudes[:: len(magnitudes) // 4096 + 1]))):
+        few = scaled[:: len(scaled) // 4096 + 1]
+        anchors = np.array(quantiles(np.sort(few), np.linspace(0.25, 0.75, 21)))
+        if not (width := anchors[-1] - anchors[0]):
             break
-        spread = np.log(np.minimum(magnitudes, 8 * middle) + middle / 4)
+        # Measured from its minimiser, the spread is blind to a shift, so signal left in a slice does not pass for scale.
+        anchor = anchors[_spread(few - anchors[:, None], width).sum(axis=1).argmin()]
+        spread = _spread(scaled - anchor, width)
         spread -= spread.mean()
         variance, uneven = float(spread @ spread) / len(spread), []
         for mode in modes:
@@ -42,5 +51,5 @@ def slice_scales(data: Data, residuals: Array) -> list[Array] | None:
                 uneven.append(mode)
         if not (modes := uneven):
             break
-        magnitudes = np.abs(residuals) / data.entries.product([np.exp(log) for log in logs])
+        scaled = residuals / data.entries.product([np.exp(log) for log in logs])
     return [np.exp(log) for log in logs] if any(log.any() for log in logs) else None

@@ -37,16 +37,20 @@ class State:
 
 def huber_stage(data: Data, model: Model, tol: float, max_iter: int) -> State:
     """Huber's reweighted least squares, with the clipping level and the slices' scales renewed at each step."""
-    stepper = _Stepper(data, tol)
+    stepper, model = _Stepper(data, tol), _rescaled(data, model)
     for _ in range(max_iter):
-        residuals = model.with_scales(None).on_sample(data)[0]
-        model = model.with_scales(slice_scales(data, residuals))
-        residuals = model.on_sample(data)[0] if model.scales else residuals
-        state = stepper.reweight(model, Huber.tuned(residuals, _resolution(data), data.typical))
-        if state.converged:
+        state = stepper.reweight(model, Huber.tuned(model.on_sample(data)[0], _resolution(data), data.typical))
+        if state.converged and model.scales is None:
             break
-        model = state.model
+        # A poor model can fake uneven scales, so they must outlast the last step.
+        model = _rescaled(data, state.model)
+        if state.converged and model.scales is not None:
+            break
     return state
+
+
+def _rescaled(data: Data, model: Model) -> Model:
+    return model.with_scales(slice_scales(data, model.with_scales(None).on_sample(data)[0]))
 
 
 def gentle_stage(data: Data, model: Model, tol: float, max_iter: int) -> State:

@@ -102,18 +102,22 @@ def independent_step(cell: Point, variants: list[Point], seed: int) -> Measured:
         yield (image @ image - (image @ draw.factors[0]) ** 2,)
 
 
-def _concatenated(tensor: Tensor, tuning: Tuning, seed: int) -> Array:
-    """The last factor from the two halves' pieces, with their signs aligned but their scales as they come."""
+def _concatenated(tensor: Tensor, tuning: Tuning, seed: int, *, unit: bool) -> Array:
+    """The last factor from the two halves' pieces, with their signs aligned: as they come, or each normalised."""
     partition = Partition.draw(tensor.shape, None, seed)
     starts = [partition.half_factors(partition.split_grams(tensor, mode), tuning, tensor.dtype) for mode in (0, 1)]
     first, second = last_pieces(partial(contract, tensor), starts, partition.side)
-    return first[2] + np.sign((first[0] @ second[0]) * (first[1] @ second[1])) * second[2]
+    a, b = (chain[2] / (np.linalg.norm(chain[2]) if unit else 1) for chain in (first, second))
+    return a + np.sign((first[0] @ second[0]) * (first[1] @ second[1])) * b
 
 
 @experiment(
     notebook=_NOTEBOOK,
     cells={"law": "StudentT(3)", "d": 100},
-    variants={"amplitude": [3.0, 10.0, 30.0, 100.0, 300.0], "estimator": ["robust_tensor_svd", "concatenated"]},
+    variants={
+        "amplitude": [3.0, 10.0, 30.0, 100.0, 300.0],
+        "estimator": ["robust_tensor_svd", "concatenated", "unit_halves"],
+    },
     measures=["error"],
     replicates=20,
     quick={"d": 50, "replicates": 8},
@@ -123,8 +127,12 @@ def joining(cell: Point, variants: list[Point], seed: int) -> Measured:
     draw = Draw(cell, seed)
     for variant in variants:
         weight = variant.amplitude * cell.d**0.75
-        if variant.estimator == "concatenated":
-            factors = (*draw.factors[:2], _concatenated(Tensor(draw.at(weight)), Tuning(sigma=1.0), seed + 1))
+        if variant.estimator != "robust_tensor_svd":
+            unit = variant.estimator == "unit_halves"
+            factors = (
+                *draw.factors[:2],
+                _concatenated(Tensor(draw.at(weight)), Tuning(sigma=1.0), seed + 1, unit=unit),
+            )
         else:
             factors = sc.robust_tensor_svd(draw.at(weight), sigma=1, rng=seed + 1).factors
         yield (draw.scaled_errors(factors, weight).max(),)

@@ -49,6 +49,8 @@ def _lowest(error_at: Callable[[float], float], grid: Array, guess: float) -> fl
     """Walk downhill on the grid from `guess`: the error has one valley, so this finds the grid's best."""
     error = cache(lambda index: error_at(float(grid[index])) if 0 <= index < len(grid) else math.inf)
     index = int(np.argmin(np.abs(np.log(grid / guess))))
+    while index and abs(error(index) - 1) < 1e-6:  # Any penalty that is too large gives zero.
+        index -= 1
     for step in (-1, 1):
         while error(index + step) < error(index):
             index += step
@@ -203,7 +205,7 @@ def recovery_bound(cell: Point, variants: list[Point], seed: int) -> Measured:
     needs_download=True,
 )
 def amino_errors(cell: Point, variants: list[Point], seed: int) -> Measured:
-    return _errors(amino_acids(), variants, np.random.default_rng(seed), np.logspace(2, 6, 41))
+    return _errors(amino_acids(), variants, np.random.default_rng(seed), np.logspace(2, 6, 61))
 
 
 @experiment(

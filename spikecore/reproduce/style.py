@@ -1,0 +1,72 @@
+"""The house style: Okabe and Ito's colour-blind safe palette, with one colour for each estimator."""
+
+from typing import NamedTuple
+
+import matplotlib as mpl
+from cycler import cycler
+
+BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7"
+BLACK, GREY = "#000000", "#7F7F7F"
+PALETTE = [BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE, BLACK, GREY]
+
+
+class Look(NamedTuple):
+    label: str
+    colour: str
+    marker: str = "o"
+
+
+LOOKS = {
+    "hosvd": Look("HOSVD", VERMILION, "s"),
+    "power_iteration": Look("power iteration", ORANGE, "^"),
+    "tensor_svd": Look("tensor SVD", PURPLE, "D"),
+    "informed_svd": Look("tensor SVD, started at the truth", PURPLE, "D"),
+    "robust_tensor_svd": Look("robust tensor SVD", BLUE),
+    "robust_hosvd": Look("robust HOSVD", SKY),
+    "deleted_diagonal": Look("diagonal deleted", GREY),
+    **{f"catoni_{n}": Look(f"robust HOSVD, {n} group{'s' * (n > 1)}", SKY) for n in (1, 6, 40)},
+    "clip_median": Look("entries clipped at 2 medians", ORANGE),
+    "clip_5": Look("entries clipped at 5", ORANGE),
+    "clip_high": Look("entries clipped at $d^{3/4}$", ORANGE),
+    "catoni": Look("Catoni's mean", SKY),
+    "mean": Look("plain mean", GREY, "s"),
+    "concatenated": Look("halves concatenated as they come", GREY, "s"),
+    "unit_halves": Look("halves normalised, then concatenated", BLACK, "x"),
+    "lepski_corrected": Look("corrected rule", BLUE),
+    "lepski_printed": Look("printed rule", GREY, "s"),
+    "square_unfolding": Look("square unfolding", BLACK, "v"),
+    "recursive_unfolding": Look("recursive unfolding", GREY, "x"),
+    "subspace": Look("subspace norm, best penalty", BLUE),
+    "suggested": Look("subspace norm, suggested penalty", PURPLE, "D"),
+    "default": Look("denoise(Y), no options", GREEN, "*"),
+    "latent": Look("latent norm", ORANGE, "^"),
+    "overlapped": Look("overlapped norm", SKY, "v"),
+    "cp": Look("CP", VERMILION, "s"),
+    "cp_ridge": Look("CP with ridge", BLACK, "x"),
+    "fit": Look("fit (ours)", GREEN, "*"),
+    "least_squares": Look("least squares", PURPLE, "D"),
+    "tensorly": Look("TensorLy parafac", PURPLE, "D"),
+    "pyttb_huber": Look("pyttb, Huber loss", ORANGE, "^"),
+}
+
+
+def apply() -> None:
+    mpl.rcParams.update(
+        {
+            "axes.grid": True,
+            "axes.axisbelow": True,
+            "axes.prop_cycle": cycler(color=PALETTE),
+            "axes.spines.right": False,
+            "axes.spines.top": False,
+            "axes.titlesize": 10,
+            "figure.constrained_layout.use": True,
+            "figure.titlesize": 11.5,
+            "font.size": 9.5,
+            "grid.color": "#ebebeb",
+            "legend.fontsize": 9,
+            "legend.frameon": False,
+            "lines.linewidth": 1.4,
+            "lines.markersize": 4.5,
+            "savefig.dpi": 110,
+        }
+    )
