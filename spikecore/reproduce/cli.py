@@ -1,0 +1,70 @@
+"""The `spikecore` command. It imports the bundle only once the arguments are read."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import spikecore
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="spikecore", description="Find a low-rank signal in a noisy tensor.")
+    parser.add_argument("--version", action="version", version=spikecore.__version__)
+    summary = "compute the experiments, run the notebooks and draw the figures"
+    command = parser.add_subparsers(dest="command", required=True).add_parser(
+        "reproduce", help=summary, description=f"{summary.capitalize()}. Stop it at any time; a rerun goes on."
+    )
+    add = command.add_argument
+    add(
+        "--profile",
+        choices=["quick", "paper"],
+        default="quick",
+        help="small sizes from nothing (default), or the papers' sizes, reusing the stored rows",
+    )
+    add(
+        "--only",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a notebook (06_pareto_noise, or 06) or an experiment (figure4); may be repeated",
+    )
+    add(
+        "--out",
+        metavar="DIR",
+        help="where to write (default: build; a plain paper run in a checkout rewrites figures/)",
+    )
+    add("--replicates", metavar="N", help="draws in each cell")
+    add(
+        "-p",
+        "--parameter",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUES"),
+        help="change the grid, as in -p nu 2.1,3 or -p seed 1",
+    )
+    add("--jobs", metavar="N", help="local workers (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="compute on this Dask scheduler, such as tcp://127.0.0.1:8786")
+    add("--rows-only", action="store_true", help="fill the store, and run no notebook")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        from spikecore.reproduce.command import reproduce
+
+        reproduce(arguments)
+    except ModuleNotFoundError as error:
+        extra = "dask" if error.name in ("dask", "distributed") else "bundle"
+        print(f"spikecore: {error.name} is missing; install the extra, as in pip install '.[{extra}]'", file=sys.stderr)
+        return 1
+    except (ValueError, OSError) as error:
+        print(f"spikecore: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print(
+            "\nspikecore: stopped. The finished rows are saved; the same command goes on from there.", file=sys.stderr
+        )
+        return 130
+    return 0
