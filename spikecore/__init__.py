@@ -3,7 +3,8 @@
 from spikecore import bounds, noise
 from spikecore.bounds import lambda_crit, lambda_sharp
 from spikecore.denoising.estimator import Denoised, denoise, dual_norm
-from spikecore.fitting.estimator import FittedSpike, NoSignalWarning, fit
+from spikecore.fitting.estimator import NoSignalWarning, fit
+from spikecore.fitting.result import FittedSpike
 from spikecore.loading import load_tensor
 from spikecore.norm import Bracket, spectral_norm
 from spikecore.power import power_iteration, tensor_svd

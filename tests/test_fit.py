@@ -6,7 +6,7 @@ from scipy import integrate, stats
 
 import spikecore as sc
 from spikecore.reproduce.datasets import tensorly_tensors, with_gross_errors
-from spikecore.reproduce.experiments.beyond import least_squares
+from spikecore.reproduce.diagnostics import explained, least_squares
 from spikecore.reproduce.laws import cramer_rao, law_named
 
 SHAPE = (60, 75, 90)
@@ -142,11 +142,8 @@ def test_stopping_short_warns():
 
 
 def assert_as_good_as_least_squares_and_stable(X):
-    def explained(spike):
-        return 1 - np.nansum((X - spike.to_tensor()) ** 2) / np.nansum(X**2)
-
     spike = sc.fit(X)
-    assert explained(spike) >= 0.9 * explained(least_squares(X))
+    assert explained(X, spike) >= 0.9 * explained(X, least_squares(X))
     for damaged in (with_gross_errors(X, 0.01, rng=0), np.abs(with_gross_errors(X, 0.01, rng=1, size=100) - X) + X):
         assert sc.sin_angle(sc.fit(damaged), spike) < 0.05
 
@@ -166,3 +163,12 @@ def test_counts_with_many_zeros(rate):
     rng = np.random.default_rng(0)
     means = sum(np.einsum("i,j,k", *(rng.gamma(1, size=size) for size in (40, 50, 60))) for _ in range(2))
     assert_as_good_as_least_squares_and_stable(rng.poisson(rate * means) * (rng.random(means.shape) < 0.6))
+
+
+def test_entry_weights_single_out_the_gross_errors():
+    for clean in (draws("Gaussian", 5, 1)[0].tensor, tensorly_tensors()["IL-2 response"]):
+        X = with_gross_errors(clean, 0.01, rng=0)
+        weights, gross = sc.fit(X).entry_weights(X), np.abs(X - clean) > 0
+        assert weights[gross].max() < 0.1
+        assert np.nanmedian(weights[~gross]) > 0.99
+        np.testing.assert_array_equal(np.isnan(weights), np.isnan(X))

@@ -11,7 +11,6 @@ from spikecore.fitting.scoring import State
 from spikecore.fitting.start import noise_ceiling
 from spikecore.fitting.tail import Tail
 
-
 # Clipping skewed noise of uneven scale biases the unscaled step a little, so a smaller sine is let pass there.
 _MATERIAL = 0.03
 

@@ -1,9 +1,8 @@
-"""`fit`: the order of the stages, and the result."""
+"""`fit`: the order of the stages."""
 
 import math
 import warnings
-from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +10,14 @@ from numpy.typing import ArrayLike
 from spikecore.fitting import checks
 from spikecore.fitting.observed import Data, observe
 from spikecore.fitting.residuals import Centre, Model
+from spikecore.fitting.result import FittedSpike, result
 from spikecore.fitting.scales import slice_scales
 from spikecore.fitting.scores import Gentle, Huber, Learned
 from spikecore.fitting.scoring import State, gentle_stage, huber_stage, learned_stage
 from spikecore.fitting.start import Start, noise_ceiling, spectral_start
 from spikecore.fitting.tail import Tail
-from spikecore.fitting.uncertainty import assess
-from spikecore.options import Array, Seed, generator, integer
-from spikecore.spike import Spike, orient, warn_unconverged
-
-Loss: TypeAlias = Literal["learned", "huber", "gentle", "none"]
+from spikecore.options import Seed, generator, integer
+from spikecore.spike import warn_unconverged
 
 # Each stage stops when a step is this fraction of the statistical error.
 _ROUGH, _SCORING, _FINE = 1.0, 0.2, 0.02
@@ -31,29 +28,6 @@ _TRIAL_STEPS = 25
 
 class NoSignalWarning(UserWarning):
     """No rank-one signal stands out of the noise."""
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class FittedSpike(Spike):
-    """A `Spike` with its uncertainty.
-
-    Attributes
-    ----------
-    stderr : tuple of ndarray
-        A standard error for each entry of each factor; inf where the data say nothing.
-    weight_stderr : float
-        The weight's standard error.
-    detected : bool
-        Whether the signal stands out of the noise. If not, the factors mean nothing and all errors are inf.
-    loss : str
-        What gave the answer: "learned" or "huber" where the noise looks independent, "gentle" where rank one
-        is only an approximation, and "none" where nothing was detected.
-    """
-
-    stderr: tuple[Array, ...]
-    weight_stderr: float
-    detected: bool
-    loss: Loss
 
 
 def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
@@ -93,14 +67,9 @@ def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
     outcome = _search(data, max_iter)
     if isinstance(outcome, Model):
         warnings.warn("no rank-one signal stands out of the noise in X; the factors mean nothing", NoSignalWarning, 2)
-        raw, errors = outcome.with_scales(None), [np.full(size, np.inf) for size in data.tensor.shape]
-        return _result(data, raw.weight, raw.vectors, math.inf, errors, "none", converged=True, n_iter=0)
-    if not outcome.converged:
+    elif not outcome.converged:
         warn_unconverged("fit", outcome.n_iter, "raise max_iter")
-    weight, weight_error, errors = assess(data, outcome)
-    losses: dict[type, Loss] = {Learned: "learned", Huber: "huber", Gentle: "gentle"}
-    vectors, loss = outcome.model.with_scales(None).vectors, losses[type(outcome.score)]
-    return _result(data, weight, vectors, weight_error, errors, loss, outcome.converged, outcome.n_iter)
+    return result(data, outcome)
 
 
 def _search(data: Data, max_iter: int) -> State | Model:
@@ -160,26 +129,3 @@ def _efficient_fit(data: Data, model: Model, max_iter: int) -> State | None:
     if final.converged and checks.noise_is_independent(data, final.model):
         return replace(final, n_iter=steps + final.n_iter)
     return None
-
-
-def _result(
-    data: Data,
-    weight: float,
-    vectors: list[Array],
-    weight_error: float,
-    errors: list[Array],
-    loss: Loss,
-    converged: bool,
-    n_iter: int,
-) -> FittedSpike:
-    """Put back the slices that were set aside: those of zeros are exactly 0, those never seen are unknown."""
-    tensor, detected = data.tensor, loss != "none"
-    factors = [np.zeros(len(seen)) for seen in data.seen]
-    stderr = [np.where(seen & detected, 0.0, np.inf) for seen in data.seen]
-    for mode, (vector, error) in enumerate(zip(vectors, errors, strict=True)):
-        kept = tensor.kept[mode] if tensor.kept else slice(None)
-        factors[mode][kept], stderr[mode][kept] = vector, error
-    return FittedSpike(
-        *orient(tensor.to_user_units(weight), factors), converged, n_iter,
-        stderr=tuple(stderr), weight_stderr=tensor.to_user_units(weight_error), detected=detected, loss=loss,
-    )  # fmt: skip

@@ -35,6 +35,12 @@ class Reweighting(Score, ABC):
     mean_weight: float
     tail: Tail
 
+    @abstractmethod
+    def apply(self, residuals: Array, fitted: Array | float) -> tuple[Array, Array]: ...
+
+    def weights(self, residuals: Array, fitted: Array) -> Array:
+        return self.apply(residuals.copy(), fitted)[1]
+
 
 @dataclass(frozen=True, eq=False)
 class Huber(Reweighting):

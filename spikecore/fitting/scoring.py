@@ -39,7 +39,7 @@ def huber_stage(data: Data, model: Model, tol: float, max_iter: int) -> State:
     """Huber's reweighted least squares, with the clipping level and the slices' scales renewed at each step."""
     stepper, model = _Stepper(data, tol), _rescaled(data, model)
     for _ in range(max_iter):
-        state = stepper.reweight(model, Huber.tuned(model.on_sample(data)[0], _resolution(data), data.typical))
+        state = stepper.reweight(model, huber_score(data, model))
         if state.converged and model.scales is None:
             break
         # A poor model can fake uneven scales, so they must outlast the last step.
@@ -91,8 +91,9 @@ def _typical_leverage(model: Model) -> float:
     return float(pairs.sum() / sizes.sum())
 
 
-def _resolution(data: Data) -> float:
-    return 4 * float(np.finfo(data.tensor.dtype).eps) * data.typical
+def huber_score(data: Data, model: Model) -> Huber:
+    rounding = 4 * float(np.finfo(data.tensor.dtype).eps) * data.typical
+    return Huber.tuned(model.on_sample(data)[0], rounding, data.typical)
 
 
 class _Stepper:

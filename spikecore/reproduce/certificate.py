@@ -34,9 +34,9 @@ def dense_bound(tensor: Array, delta: float = 0.01) -> float:
     return sign_bound(sums, delta)
 
 
-def largest_entry_quantile(d: float, alpha: float, p: int, level: float | Array = 0.5) -> Array:
-    """The quantile of the largest of ``d**p`` Pareto magnitudes."""
-    return Pareto(alpha).floor * (-np.expm1(np.log(level) / float(d) ** p)) ** (-1 / alpha)
+def median_largest_entry(d: float | Array, alpha: float, p: int) -> Array:
+    """The median of the largest of ``d**p`` Pareto magnitudes."""
+    return Pareto(alpha).floor * (-np.expm1(math.log(0.5) / np.asarray(d, float) ** p)) ** (-1 / alpha)
 
 
 def pareto_bound(d: float, alpha: float, p: int, delta: float = 0.01) -> float:
@@ -49,7 +49,7 @@ def pareto_bound(d: float, alpha: float, p: int, delta: float = 0.01) -> float:
     # With this many expected, two of the top entries share an index with probability at most delta / 3.
     top_count = math.sqrt(2 * d * delta / (3 * p))
     layers = max(math.ceil((p * log_d - math.log(top_count)) / alpha / math.log(_LAYER_RATIO)), 1)
-    total, share = float(largest_entry_quantile(d, alpha, p)), delta / (3 * layers)
+    total, share = float(median_largest_entry(d, alpha, p)), delta / (3 * layers)
     for layer in range(layers):
         log_density = -alpha * layer * math.log(_LAYER_RATIO)
         counts = [1.0] + [

@@ -15,7 +15,7 @@ from spikecore.reproduce.summaries import slope, thresholds, where
 @claim(
     "two_phases_wide",
     source="Poster, two phases",
-    statement="1 − |cos| of an n × m unfolding falls like nm / β⁴ below β = √m, and like n / β² above.",
+    statement="1 − cos for an n × m unfolding falls like nm / β⁴ below β = √m, and like n / β² above.",
     rule="At 100 × 10⁸ the median sine is within 10% of the formula that joins the two, at every β.",
     control="Either phase's term alone.",
     shows=SUPPORTED,

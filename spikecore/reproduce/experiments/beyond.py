@@ -6,6 +6,7 @@ import numpy as np
 
 import spikecore as sc
 from spikecore.options import Array
+from spikecore.reproduce.diagnostics import least_squares
 from spikecore.reproduce.draws import Draw, quietly
 from spikecore.reproduce.experiment import Measured, Point, experiment
 from spikecore.reproduce.peers import pyttb_huber, tensorly_least_squares
@@ -109,20 +110,6 @@ def fit_hard_cases(cell: Point, variants: list[Point], seed: int) -> Measured:
         else:
             spike, extras = least_squares(np.where(missing, np.nan, draw.at(weight))), (math.nan, math.nan)
         yield _root_mean_square(draw.scaled_errors(spike.factors, weight) / units), spike.weight / weight, *extras
-
-
-def least_squares(X: Array) -> sc.Spike:
-    """Rank-one least squares on the entries that are not NaN, by filling them from the fit until it settles."""
-    missing = np.isnan(X)
-    spike = quietly(sc.tensor_svd, np.where(missing, 0, X), starts=0)
-    for _ in range(200 if missing.any() else 0):
-        previous, spike = (
-            spike,
-            quietly(sc.power_iteration, np.where(missing, spike.to_tensor(), X), init=spike, max_iter=2),
-        )
-        if sc.sin_angle(spike, previous) < 1e-5 and math.isclose(spike.weight, previous.weight, rel_tol=1e-5):
-            break
-    return spike
 
 
 @experiment(

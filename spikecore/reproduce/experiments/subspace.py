@@ -21,7 +21,6 @@ _NOTEBOOK = "09_subspace_norm"
 POSTER_SHAPE, POSTER_WEIGHTS = (20, 30, 40), (10.0, 20.0)
 POSTER_SIGMAS = [round(float(step) * 10 / 24000**0.25, 4) for step in np.linspace(0.1, 2.4, 20)]
 _POSTER_PENALTIES = np.logspace(0, 2, 20)
-_CP_STARTS = 3
 
 # Not among the signals to which the defaults of `denoise` were tuned.
 OTHER_SIGNALS = {
@@ -85,7 +84,8 @@ def _error(truth: Array, noisy: Array, method: str, sigma: float, rank: int, gri
             return _lowest(
                 lambda ridge: distance(_cp_tensor(*tensorly_cp(noisy, rank, ridge=ridge))), ridges, 3 * sigma
             )
-    starts = [None, *range(seed, seed + _CP_STARTS - 1)]
+    # The count matters only for the synthetic signal at its true rank, where weak components are hard to find.
+    starts = [None, *range(seed, seed + (19 if rank == 2 else 2))]
     return min(distance(_cp_tensor(*tensorly_cp(noisy, rank, seed=start))) for start in starts)
 
 
@@ -110,7 +110,7 @@ def _errors(truth: Array, variants: list[Point], rng: np.random.Generator, grid:
     },
     keep=lambda point: point.rank == 2 or point.estimator in ("subspace", "cp", "cp_ridge"),
     measures=["error"],
-    replicates=12,
+    replicates=20,
     quick={"sigma": POSTER_SIGMAS[::4], "replicates": 2},
 )  # fmt: skip
 def poster_curves(cell: Point, variants: list[Point], seed: int) -> Measured:
