@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,8 @@ from spikecore.tensor import Tensor, as_tensor, largest_entry
 from spikecore.unfolding import hosvd_factors
 
 _SWEEPS_A_ROUND = 10
+# Past this many entries the wait matters more than the last digits of a start, or than a start that lags far behind.
+_LARGE = 2**22
 
 
 def power_iteration(
@@ -45,7 +47,7 @@ def power_iteration(
     max_iter = integer("max_iter", max_iter)
     tensor = as_tensor(X)
     tol = attainable(tensor, tol)
-    vectors = hosvd_factors(tensor) if init is None else unit_factors(init, tensor.shape, "init")
+    vectors = _spectral_start(tensor) if init is None else unit_factors(init, tensor.shape, "init")
     n_iter, converged = 0, False
     while n_iter < max_iter and not converged:
         previous, vectors = vectors, power_sweep(tensor, vectors)
@@ -97,6 +99,12 @@ def attainable(tensor: Tensor, tol: float) -> float:
     return max(real("tol", tol, at_least=0), 100 * float(np.finfo(tensor.dtype).eps))
 
 
+def _spectral_start(tensor: Tensor) -> list[Array]:
+    if tensor.size > _LARGE and tensor.ndim > 2 and not tensor.exponent:
+        tensor = replace(tensor, precision=np.float32)
+    return [factor / np.linalg.norm(factor) for factor in hosvd_factors(tensor)]
+
+
 def power_sweep(tensor: Tensor, vectors: Sequence[Array]) -> list[Array]:
     images = contract(tensor, vectors, range(tensor.ndim))
     norms = [np.linalg.norm(image) for image in images]
@@ -118,7 +126,7 @@ class Summit:
 def search(tensor: Tensor, starts: int | None, max_iter: int, tol: float, rng: np.random.Generator) -> Summit:
     """Return the best local maximum from the starts that `tensor_svd` describes."""
     count = min(max(2**24 // tensor.size, 4), 32) if starts is None else integer("starts", starts, at_least=0)
-    candidates = [hosvd_factors(tensor)]
+    candidates = [_spectral_start(tensor)]
     if tensor.ndim == 2:
         return climb(tensor, candidates, max_iter, tol)
     candidates.append(peak_start(tensor))
@@ -152,7 +160,10 @@ def climb(tensor: Tensor, starts: Sequence[Sequence[Array]], max_iter: int, tol:
         if settled.all() or n_iter == max_iter:
             break
         if n_iter % _SWEEPS_A_ROUND == 0:
-            batch = [rows[ranking[: (len(values) + 1) // 2]] for rows in batch]
+            kept = ranking[: (len(values) + 1) // 2]
+            if tensor.size > _LARGE:
+                kept = kept[values[kept] >= values[kept[0]] / 2]
+            batch = [rows[kept] for rows in batch]
     best = ranking[0]
     return Summit(float(values[best]), [rows[best] for rows in batch], bool(settled[best]), n_iter)
 

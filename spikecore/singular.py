@@ -25,24 +25,31 @@ def top_eigenvector(matrix: Array) -> Array:
     return top_eigenpairs(matrix)[1][:, 0]
 
 
-def left_singular(tensor: Tensor, modes: Sequence[int], count: int = 1) -> tuple[Array, Array]:
-    """Return the leading singular values and left vectors of the unfolding with `modes` as rows.
+class Decomposition:
+    """Up to `count` singular `values` of the unfolding with `modes` as rows, found on its shorter side."""
 
-    The rows run in `tensor.layout` order. The work is done on the unfolding's shorter side, so fewer than
-    `count` vectors come back if that side is shorter than `count`.
-    """
-    rows = math.prod(tensor.shape[mode] for mode in modes)
-    if rows * rows > tensor.size:
-        columns = other_modes(tensor.ndim, modes)
-        values, right = left_singular(tensor, columns, count)
-        images = project(tensor, columns, right).reshape(right.shape[1], rows, order=tensor.layout)
-        return values, np.linalg.qr(images.T)[0]
-    count = min(count, rows)
-    if rows <= max(_DENSE_ROWS, 20 * count):
-        values, vectors = top_eigenpairs(gram(tensor, modes), count)
-    else:
-        values, vectors = _lanczos(tensor, modes, rows, count)
-    return np.sqrt(values.clip(min=0)), vectors
+    def __init__(self, tensor: Tensor, modes: Sequence[int], count: int) -> None:
+        self._tensor, self._rows = tensor, math.prod(tensor.shape[mode] for mode in modes)
+        self._tall = self._rows**2 > tensor.size
+        self._side = other_modes(tensor.ndim, modes) if self._tall else modes
+        size = tensor.size // self._rows if self._tall else self._rows
+        if size <= max(_DENSE_ROWS, 20 * count):
+            squares, self._vectors = top_eigenpairs(gram(tensor, self._side), count)
+        else:
+            squares, self._vectors = _lanczos(tensor, self._side, size, count)
+        self.values = np.sqrt(squares.clip(min=0))
+
+    def left(self, count: int) -> Array:
+        """The leading left singular vectors, as columns whose rows run in `tensor.layout` order."""
+        vectors = self._vectors[:, :count]
+        if not self._tall:
+            return vectors.copy()
+        images = project(self._tensor, self._side, vectors).reshape(-1, self._rows, order=self._tensor.layout)
+        return np.linalg.qr(images.T)[0]
+
+
+def left_singular(tensor: Tensor, modes: Sequence[int], count: int = 1) -> Array:
+    return Decomposition(tensor, modes, count).left(count)
 
 
 def _lanczos(tensor: Tensor, modes: Sequence[int], rows: int, count: int) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ class Tensor:
 
     array: Array
     exponent: int = 0
-    double: bool = field(default=False, kw_only=True)
+    precision: type[np.floating[Any]] | None = field(default=None, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,11 +41,11 @@ class Tensor:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """The working precision: float32 for float32 input, otherwise float64."""
-        return np.dtype(np.float32 if self.array.dtype.type is np.float32 and not self.double else np.float64)
+        """The working precision: unless it is set, float32 for float32 input and otherwise float64."""
+        return np.dtype(self.precision or (np.float32 if self.array.dtype.type is np.float32 else np.float64))
 
     def in_double(self) -> "Tensor":
-        return self if self.dtype == np.float64 else replace(self, double=True)
+        return self if self.dtype == np.float64 else replace(self, precision=np.float64)
 
     @cached_property
     def layout(self) -> Literal["C", "F"]:

@@ -46,7 +46,7 @@ def recursive_unfolding(X: ArrayLike) -> Spike:
 
 
 def hosvd_factor(tensor: Tensor, mode: int) -> Array:
-    return left_singular(tensor, [mode])[1][:, 0]
+    return left_singular(tensor, [mode])[:, 0]
 
 
 def hosvd_factors(tensor: Tensor) -> list[Array]:
@@ -64,6 +64,6 @@ def _recursive_factors(tensor: Tensor) -> list[Array]:
 def _bisect(tensor: Tensor) -> tuple[Tensor, Tensor]:
     """Return the leading singular pair of the square unfolding, each folded to its modes' shape."""
     rows = range((tensor.ndim + 1) // 2)
-    left = left_singular(tensor, rows)[1]
+    left = left_singular(tensor, rows)
     right = project(tensor, rows, left)[0]
     return Tensor(left.reshape(tensor.shape[: len(rows)], order=tensor.layout)), Tensor(right / np.linalg.norm(right))

@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -13,6 +14,9 @@ from spikecore.reproduce.claims import CLAIMS
 from spikecore.reproduce.claims.table import CONTRADICTED, SUPPORTED, UNDECIDED, Claim, Evidence
 from spikecore.reproduce.experiment import REGISTRY
 from spikecore.reproduce.study import Study
+from spikecore.reproduce.summaries import where
+
+NAMES = {"cp": "cp", "subspace": "subspace", "suggested": "suggested", "latent": "latent", "overlap": "overlapped"}
 
 PUBLISHED = {row["id"]: row for row in json.loads((paths.STORED / "claims.json").read_text("utf-8"))}
 
@@ -53,3 +57,28 @@ def test_judging(profile, shows, meets_rule, control_passes, verdict):
     finding = claim.judge(lambda name: pd.DataFrame(columns=list(plan.grid)), lambda name: plan)
     assert finding.verdict == verdict
     assert (finding.control_failed is None) == (finding.why_undecided is not None) == (verdict == UNDECIDED)
+
+
+@pytest.mark.parametrize(
+    ("panel", "series", "experiment", "estimator", "rank"),
+    [
+        *[("R", theirs, "poster_curves", ours, 2) for theirs, ours in NAMES.items() if ours != "suggested"],
+        ("L", "suggested", "poster_curves", "suggested", 2),
+        ("B", "subspace_H8", "poster_curves", "subspace", 8),
+        *[("amino", theirs, "amino_errors", ours, 3) for theirs, ours in NAMES.items()],
+    ],
+)
+def test_our_curves_follow_the_posters(panel, series, experiment, estimator, rank, study, data_file):
+    """The poster's points are single draws, so each may be off by 0.05 plus two of our standard deviations."""
+    theirs = where(pd.read_csv(data_file("poster_curves.csv")), panel=panel, series=series).query(
+        "panel == 'amino' or x <= 1"
+    )
+    errors = where(study.stored(experiment), estimator=estimator, rank=rank).groupby("sigma")["error"]
+    gaps = np.abs(errors.mean().to_numpy()[: len(theirs)] - theirs["y"].to_numpy())
+    assert gaps.mean() < 0.05
+    assert np.all(gaps < 0.05 + 2 * errors.std().to_numpy()[: len(theirs)])
+
+
+def test_other_seeds_gave_the_same_verdicts():
+    verdicts = json.loads((paths.STORED / "other_seeds.json").read_text("utf-8"))["verdicts"]
+    assert verdicts == {name: dict.fromkeys("123", row["verdict"]) for name, row in PUBLISHED.items()}

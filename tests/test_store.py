@@ -37,7 +37,7 @@ def test_only_what_is_missing_is_computed(tmp_path):
     assert run(tmp_path, estimator="a", d=2) == first
     assert CALLS == []
     assert run(tmp_path, d=2) == first + first  # Estimators share their draws.
-    assert [(2, "b", 1.0)] * 2 == CALLS
+    assert CALLS == [(2, "b", 1.0)] * 2
     run(tmp_path, replicates=3)
     assert len(CALLS) == 12 - 4
     assert run(tmp_path, replicates=3) == run(None, replicates=3)

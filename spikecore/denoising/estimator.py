@@ -13,7 +13,7 @@ from spikecore.denoising.modes import singular_values
 from spikecore.denoising.projections import Projections
 from spikecore.denoising.solver import WORKSPACE, solve
 from spikecore.options import Array, integer, real, require_memory
-from spikecore.singular import left_singular
+from spikecore.singular import Decomposition
 from spikecore.spike import warn_unconverged
 from spikecore.tensor import as_tensor
 
@@ -119,9 +119,9 @@ def denoise(
     choose_rank, empty = norm == "subspace" and ranks is None, False
     survey = choose_rank or penalty is None or (penalty == "suggested" and level is None)
     counts = tensor.shape if survey else ranks if bases is None else None
-    pairs = [left_singular(tensor, [mode], count) for mode, count in enumerate(counts or ())]
+    unfoldings = [Decomposition(tensor, [mode], count) for mode, count in enumerate(counts or ())]
     if survey:
-        spectra = [_spectrum(values, tensor.size) for values, _ in pairs]
+        spectra = [_spectrum(unfolding.values, tensor.size) for unfolding in unfoldings]
         rounding = _ROUNDING * math.sqrt(tensor.energy / tensor.size)
         level = level or max(tuning.noise_level(spectra), rounding)
         if level == rounding and ranks is None and not isinstance(penalty, float):  # No noise: nothing to remove.
@@ -129,7 +129,7 @@ def denoise(
         empty = not tuning.has_signal(spectra, level) and bases is None
         ranks = tuning.choose_ranks(spectra, level) if choose_rank else ranks
     if learned := bool(ranks and bases is None):
-        bases = [vectors[:, :count].copy() for (_, vectors), count in zip(pairs, ranks or (), strict=True)]
+        bases = [unfolding.left(count) for unfolding, count in zip(unfoldings, ranks or (), strict=True)]
     data = Projections.of(tensor, bases)
     if penalty is None:
         penalty = _default_penalty(data, level or 0.0, overlapped=norm == "overlapped", learned=learned, empty=empty)

@@ -117,10 +117,10 @@ class Learned(Score):
         noisy = noisy.clip(-8.5, 9.5)
         training, held_out, both = np.sort(noisy[::2]), np.sort(noisy[1::2]), np.sort(noisy)
         best, least = _KNOT_COUNTS[0], math.inf
-        for count in _KNOT_COUNTS:
+        for count in (count for count in _KNOT_COUNTS if len(training) >= 100 * count):
             knots = _knots(training, count)
             slope, variance = _merit(_moments(held_out, knots), _solve(_moments(training, knots)))
-            if slope > 0 and variance < 0.995 * least and len(training) >= 100 * count:
+            if slope > 0 and variance < 0.995 * least:
                 best, least = count, variance
         knots = _knots(both, best)
         heights = _solve(moments := _moments(both, knots))
@@ -149,13 +149,14 @@ def _knots(ordered: Array, intervals: int) -> Array:
 def _moments(ordered: Array, knots: Array) -> tuple[Array, Array]:
     """For the hat functions on `knots`, flat beyond the ends: their mean products, and their mean derivatives."""
     edges = np.searchsorted(ordered, knots)
-    products, derivatives = np.zeros((len(knots), len(knots))), np.zeros(len(knots))
-    products[0, 0], products[-1, -1] = edges[0], len(ordered) - edges[-1]
-    for j, width in enumerate(np.diff(knots)):
-        rising = (ordered[edges[j] : edges[j + 1]] - knots[j]) / width
-        count, first, second = len(rising), rising.sum(), np.square(rising).sum()
-        products[j : j + 2, j : j + 2] += [[count - 2 * first + second, first - second], [first - second, second]]
-        derivatives[j : j + 2] += [-count / width, count / width]
+    counts, widths = np.diff(edges), np.diff(knots)
+    offsets = ordered[edges[0] : edges[-1]] - np.repeat(knots[:-1], counts)
+    # Each knot is a sample point, so no interval is empty in the sample that chose them; in another it may be.
+    starts = edges[:-1] - edges[0]
+    first, second = (np.add.reduceat(np.append(offsets**k, 0), starts) * (counts > 0) / widths**k for k in (1, 2))
+    diagonal = np.append(counts - 2 * first + second, len(ordered) - edges[-1]) + np.append(edges[0], second)
+    products = np.diag(diagonal) + np.diag(first - second, 1) + np.diag(first - second, -1)
+    derivatives = np.append(0, counts / widths) - np.append(counts / widths, 0)
     return products / len(ordered), derivatives / len(ordered)
 
 

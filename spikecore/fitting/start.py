@@ -83,7 +83,7 @@ def _candidates(scored: Tensor) -> Iterator[list[Array]]:
         np.fill_diagonal(matrix, 0)  # Uneven gaps and scales would otherwise swamp the signal.
         yield _completed(scored, mode, top_eigenvector(matrix))
     longest = int(np.argmax(shape))
-    yield _completed(scored, longest, left_singular(scored, [longest])[1][:, 0])
+    yield _completed(scored, longest, left_singular(scored, [longest])[:, 0])
 
 
 def _completed(scored: Tensor, mode: int, vector: Array) -> list[Array]:

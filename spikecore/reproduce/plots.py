@@ -67,6 +67,7 @@ def boxes(ax: Axes, rows: pd.DataFrame, x: str, y: str, by: str = "estimator") -
             [s.median() for s in samples],
             look.marker,
             color=look.colour,
+            ms=6,
             mec="white",
             mew=0.5,
             label=look.label,
@@ -80,7 +81,7 @@ def ladder(ax: Axes, rows: pd.DataFrame, value: str) -> None:
     series = _series(rows, "estimator")
     for index, (look, group) in enumerate(series):
         _draw_boxes(ax, [group[value]], [-index], 0.6, look.colour, "horizontal")
-        ax.plot(group[value].median(), -index, look.marker, color=look.colour, mec="white", mew=0.5)
+        ax.plot(group[value].median(), -index, look.marker, color=look.colour, ms=6, mec="white", mew=0.5)
     ax.set_yticks(-np.arange(len(series)), [look.label for look, _ in series])
 
 
@@ -127,7 +128,7 @@ def markdown(table: pd.DataFrame, digits: int = 2) -> str:
 
     def cell(value: Any) -> str:
         if isinstance(value, float):
-            return "" if np.isnan(value) else f"{value:.{digits}f}"
+            return "" if np.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}"
         return heading(value)
 
     def heading(value: Any) -> str:

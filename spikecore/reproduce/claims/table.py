@@ -103,7 +103,7 @@ _SIZE_AXES = ("d", "sigma", "rank")
 
 def claim(*uses: str | tuple[str, Mapping[str, Any]], **description: Any) -> Callable[[Any], Any]:
     """Register ``check(*tables) -> Evidence`` under the function's name."""
-    parts = dict((use, {}) if isinstance(use, str) else use for use in uses)  # noqa: C402
+    parts = dict((use, {}) if isinstance(use, str) else use for use in uses)
 
     def register(check: Callable[..., Evidence]) -> Callable[..., Evidence]:
         notebook = description.pop("notebook", None) or REGISTRY[next(iter(parts))].notebook

@@ -80,7 +80,7 @@ def _error(truth: Array, noisy: Array, method: str, sigma: float, rank: int, gri
         case ["latent" | "overlapped" as norm]:
             return _lowest(lambda penalty: denoised(penalty, norm), grid, widest * (0.8 if norm == "latent" else 0.25))
         case ["cp", "ridge"]:
-            ridges = np.logspace(-2, 1, 10)
+            ridges = np.logspace(-2, 2, 13)
             return _lowest(
                 lambda ridge: distance(_cp_tensor(*tensorly_cp(noisy, rank, ridge=ridge))), ridges, 3 * sigma
             )
@@ -162,7 +162,7 @@ def dual_norm_scaling(cell: Point, variants: list[Point], seed: int) -> Measured
         rng = np.random.default_rng(seed + 1)
         bases = [_orthonormal(rng, cell.d, variant.rank) for _ in range(3)]
         if variant.estimator != "independent":
-            bases = [left_singular(Tensor(noise), [mode], variant.rank)[1] for mode in range(3)]
+            bases = [left_singular(Tensor(noise), [mode], variant.rank) for mode in range(3)]
         if variant.estimator == "fitted":
             start = (np.zeros((variant.rank,) * 3), bases)
             bases = tucker(noise, [variant.rank] * 3, init=start, n_iter_max=10, tol=0).factors
