@@ -76,7 +76,7 @@ def _noisy(n, rank):
 
 
 def denoise():
-    """The rival is told the objective to reach, which spares it a duality gap, and gets the best of three step sizes."""
+    """The rival is told the objective to reach, so it needs no duality gap, and gets its best of three steps."""
     for norm, n, options in [("subspace", 200, {"rank": 5}), ("latent", 50, {}), ("overlapped", 50, {})]:
         Y = _noisy(n, 5)
         penalty = sc.denoise(Y, norm=norm, **options).penalty

@@ -108,7 +108,7 @@ def robust_tensor_svd(
     whole = as_tensor(X)
     last = max((mode for mode, size in enumerate(whole.shape) if size > 1), default=0)
     tuning = Tuning.checked(whole, range(last), groups, theta, weight_guess, sigma)
-    tensor = Tensor(whole.array[(..., *[0] * (whole.ndim - 1 - last))], whole.exponent)
+    tensor = Tensor(whole.array.squeeze(tuple(range(last + 1, whole.ndim))), whole.exponent)
     if last == 0:
         factors, image = [], tensor.read().astype(np.float64)
     else:

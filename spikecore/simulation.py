@@ -64,7 +64,7 @@ def simulate(
         raise TypeError(f"noise must be a law such as spikecore.noise.Pareto(2.1), not {noise!r}")
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
-    if (weight := real("weight", weight, at_least=0)) > float(np.finfo(np.dtype(dtype)).max):
+    if (weight := real("weight", weight, at_least=0)) > float(np.finfo(np.dtype(dtype).name).max):
         raise ValueError(f"weight {weight:g} is too large for {np.dtype(dtype)}; use float64")
     require_memory(f"a {np.dtype(dtype)} tensor of shape {sizes}", math.prod(sizes) * np.dtype(dtype).itemsize)
 

@@ -157,8 +157,8 @@ def dual_norm(X: ArrayLike, *, norm: Norm = "subspace", subspaces: Sequence[Arra
 
     Examples
     --------
-    >>> round(dual_norm(np.ones((2, 2, 4)), norm="latent"), 3), round(dual_norm(np.ones((2, 2, 4)), norm="overlapped"), 3)
-    (4.0, 1.333)
+    >>> [round(dual_norm(np.ones((2, 2, 4)), norm=norm), 3) for norm in ("latent", "overlapped")]
+    [4.0, 1.333]
     """
     tensor = as_tensor(X, allow_zero=True).in_double()
     _, bases = _checked_subspaces(tensor.shape, norm, None, subspaces)

@@ -46,7 +46,7 @@ def shrink(tensor: Array, mode: int, threshold: float, *, precise: bool) -> tupl
     tall = len(matrix) > matrix.shape[1]
     wide = matrix.T if tall else matrix
     if precise:
-        vectors, values, _ = np.linalg.svd(np.linalg.qr(wide.T, mode="r").T)
+        vectors, values, _ = np.linalg.svd(wide, full_matrices=False)
     else:
         squares, vectors = np.linalg.eigh(wide @ wide.T)
         values = np.sqrt(squares.clip(min=0))

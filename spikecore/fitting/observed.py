@@ -106,7 +106,7 @@ def _census(tensor: Observed) -> tuple[Observed, int, tuple[Array, ...], float]:
     for box in tensor.boxes(2**17):
         block = np.abs(tensor.read(box))
         present, positive = block == block, block > 0
-        largest, count = max(largest, float(np.fmax.reduce(block, axis=None))), count + np.count_nonzero(present)
+        largest, count = max(largest, float(np.fmax.reduce(block, axis=None))), count + int(present.sum())
         if math.isinf(largest):
             where = tuple(int(i + cut.start) for i, cut in zip(np.argwhere(np.isinf(block))[0], box, strict=True))
             raise ValueError(f"X has an infinite value (inf) at {where}; set it to NaN to treat it as missing")
@@ -120,8 +120,8 @@ def _census(tensor: Observed) -> tuple[Observed, int, tuple[Array, ...], float]:
         raise ValueError("X is all zeros, so it has no direction to estimate")
     if not all(flags.all() for flags in live):
         tensor = replace(tensor, kept=tuple(map(np.flatnonzero, live)))
-        count = sum(np.count_nonzero(~np.isnan(tensor.read(box))) for box in tensor.boxes(2**17))
-    return replace(tensor, complete=count == tensor.size), int(count), seen, largest
+        count = sum(int(np.isfinite(tensor.read(box)).sum()) for box in tensor.boxes(2**17))
+    return replace(tensor, complete=count == tensor.size), count, seen, largest
 
 
 def _draw(tensor: Observed, count: int, seed: int) -> Entries:

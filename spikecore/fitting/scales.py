@@ -37,7 +37,7 @@ def slice_scales(data: Data, residuals: Array) -> list[Array] | None:
         anchors = np.array(quantiles(np.sort(few), np.linspace(0.25, 0.75, 21)))
         if not (width := anchors[-1] - anchors[0]):
             break
-        # Measured from its minimiser, the spread is blind to a shift, so signal left in a slice does not pass for scale.
+        # Measured from its minimiser, the spread is blind to a shift, so leftover signal does not pass for scale.
         anchor = anchors[_spread(few - anchors[:, None], width).sum(axis=1).argmin()]
         spread = _spread(scaled - anchor, width)
         spread -= spread.mean()

@@ -81,7 +81,7 @@ class Gentle(Reweighting):
         return cls(mean_weight, float(psi.var()) / mean_weight**2, 0.0, mean_weight, tail, relative)
 
     def apply(self, residuals: Array, fitted: Array | float) -> tuple[Array, Array]:
-        allowance = abs(fitted) if self.relative else 0.0
+        allowance = np.abs(fitted) if self.relative else 0.0
         magnitudes = np.abs(residuals)
         fading = magnitudes / (self.tail.gross + allowance)
         fading.clip(0.1, 10, out=fading)  # Beyond these the power below is only slow.

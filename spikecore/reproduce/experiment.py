@@ -16,7 +16,7 @@ from spikecore.reproduce.parameters import Value, as_value, as_values, require_k
 Point: TypeAlias = SimpleNamespace
 Row: TypeAlias = dict[str, Any]
 Key: TypeAlias = tuple[Value, ...]
-Measured: TypeAlias = Iterable[Sequence[float]]
+Measured: TypeAlias = Iterable[Iterable[Any]]
 Replicate: TypeAlias = Callable[[Point, list[Point], int], Measured]
 
 PROFILES = ("quick", "paper")

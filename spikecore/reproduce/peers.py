@@ -1,6 +1,7 @@
 """TensorLy's and pyttb's estimators, called as a careful user would call them."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def pyttb_huber(X: Array, *, spectral_start: bool = True) -> list[Array]:
 
     low, high = np.quantile(X.ravel()[:: X.size // 10**5 + 1], [0.25, 0.75])
     threshold = 1.345 * (high - low) / 1.349
-    start = "random"
+    start: Any = "random"
     if spectral_start:
         weights, matrices = sc.hosvd((X - (low + high) / 2).clip(-threshold, threshold)).to_cp()
         start = pyttb.ktensor(matrices, weights)

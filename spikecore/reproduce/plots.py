@@ -98,7 +98,7 @@ def bands(ax: Axes, rows: pd.DataFrame, x: str, y: str, by: str | None = "estima
     """The median of `y` against `x`, with the quartiles shaded."""
     for look, group in _series(rows, by):
         table = group.groupby(x)[y].quantile(np.array([0.25, 0.5, 0.75])).unstack()
-        options = {"color": look.colour, "marker": look.marker, "label": look.label} | line
+        options: dict[str, Any] = {"color": look.colour, "marker": look.marker, "label": look.label} | line
         ax.plot(table.index, table[0.5], **options)
         ax.fill_between(table.index, table[0.25], table[0.75], color=options["color"], alpha=0.18, lw=0)
 
@@ -107,7 +107,12 @@ def bars(ax: Axes, rows: pd.DataFrame, x: str, y: str, by: str | None = "estimat
     """The mean of `y` against `x`, with 95% intervals for the mean."""
     for look, group in _series(rows, by):
         values = group.groupby(x)[y]
-        options = {"color": look.colour, "marker": look.marker, "label": look.label, "elinewidth": 0.8} | line
+        options: dict[str, Any] = {
+            "color": look.colour,
+            "marker": look.marker,
+            "label": look.label,
+            "elinewidth": 0.8,
+        } | line
         ax.errorbar(values.mean().index, values.mean(), 1.96 * values.sem().fillna(0), **options)
 
 
@@ -136,9 +141,7 @@ def markdown(table: pd.DataFrame, digits: int = 2) -> str:
             return ", ".join(map(heading, value))
         return f"{value:g}" if isinstance(value, float) else LOOKS[value].label if value in LOOKS else str(value)
 
-    corner = " / ".join(", ".join(filter(None, map(lambda n: n and str(n), axis.names))) for axis in table.axes).strip(
-        " /"
-    )
+    corner = " / ".join(", ".join(str(name) for name in axis.names if name) for axis in table.axes).strip(" /")
     lines = [[corner, *map(heading, table.columns)], ["---"] * (table.shape[1] + 1)]
     lines += [[heading(name), *map(cell, row)] for name, row in zip(table.index, table.to_numpy(object), strict=True)]
     return "\n".join("| " + " | ".join(line) + " |" for line in lines)

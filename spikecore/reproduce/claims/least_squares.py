@@ -33,7 +33,10 @@ def equation_4(rows: pd.DataFrame) -> Evidence:
     notebook="03_tensor_svd",
     source="Theorem 2.3",
     statement="Above the critical weight, tensor SVD has a sine of order √d / λ.",
-    rule="At λ = 10 d^(3/4), for α = 5 and 8, the median of λ sin / √(d−1) is in [0.9, 1.1]. A local search stands in for the global maximiser.",
+    rule=(
+        "At λ = 10 d^(3/4), for α = 5 and 8, the median of λ sin / √(d−1) is in [0.9, 1.1]. A local search stands in "
+        "for the global maximiser."
+    ),
     control="HOSVD at λ = 1.5 d^(3/4).",
     shows=SUPPORTED,
 )
@@ -47,7 +50,10 @@ def theorem_2_3(rows: pd.DataFrame) -> Evidence:
     notebook="03_tensor_svd",
     source="Theorem 2.4, first part",
     statement="For 4 < α < 4(p−1), tensor SVD is inconsistent below λ = d^((p−1)/α + 1/4).",
-    rule="Evaluated proof: for Pareto(5), p = 3 and λ = d^0.63, which is below that level, equation (4) bounds the sine by a number that falls and is below 0.05 at d = 1e90.",
+    rule=(
+        "Evaluated proof: for Pareto(5), p = 3 and λ = d^0.63, which is below that level, equation (4) bounds the "
+        "sine by a number that falls and is below 0.05 at d = 1e90."
+    ),
     control="λ = d^0.55, below the largest entry.",
     shows=CONTRADICTED,
 )
@@ -63,7 +69,10 @@ def theorem_2_4_light() -> Evidence:
 @claim(
     "svd_threshold",
     source="Theorem 2.4, second part",
-    statement="For 2 < α < 4, tensor SVD fails at λ = C d^(p/α) for any C. It fails only for λ of smaller order: at λ = c x_m d^(p/α) it succeeds with probability exp(−c^(−α)).",
+    statement=(
+        "For 2 < α < 4, tensor SVD fails at λ = C d^(p/α) for any C. It fails only for λ of smaller order: at λ = c "
+        "x_m d^(p/α) it succeeds with probability exp(−c^(−α))."
+    ),
     rule="The success rate is within 0.1 of exp(−c^(−α)) at every c.",
     control="The printed prediction, 0.",
     shows=CORRECTED,
@@ -81,7 +90,10 @@ def theorem_2_4_heavy(rows: pd.DataFrame) -> Evidence:
     "rates",
     source="Proposition 3.1",
     statement="With four moments, HOSVD has a sine of order (d^(p/2) + λ √d) / λ².",
-    rule="For α > 4 the median of ‖EE′ − d² I‖ / (2 d^(3/2)) is in [0.9, 1.15], and the median sine is between 0.5 and 1 times that rate.",
+    rule=(
+        "For α > 4 the median of ‖EE′ − d² I‖ / (2 d^(3/2)) is in [0.9, 1.15], and the median sine is between 0.5 and "
+        "1 times that rate."
+    ),
     control="α = 2.5.",
     shows=SUPPORTED,
 )
@@ -101,7 +113,10 @@ def proposition_3_1(grams: pd.DataFrame, rates: pd.DataFrame) -> Evidence:
     "random_start",
     source="Proposition 3.2",
     statement="A power step takes a sine ρ < 1 to at most C ρ² ‖E‖ / λ + O(√d / λ). It needs ρ bounded away from 1.",
-    rule="For ρ ≤ 0.5 the median extra error from an outlier m, over ρ² m / λ, is in [0.7, 1.6]. From a random start, sine / bound grows at least like √d.",
+    rule=(
+        "For ρ ≤ 0.5 the median extra error from an outlier m, over ρ² m / λ, is in [0.7, 1.6]. From a random start, "
+        "sine / bound grows at least like √d."
+    ),
     control="ρ in place of ρ².",
     shows=CORRECTED,
 )

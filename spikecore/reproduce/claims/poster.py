@@ -52,8 +52,13 @@ def unfolding_conjecture(rows: pd.DataFrame) -> Evidence:
     "unfolding_threshold",
     "nuclear_threshold",
     source="Poster, table of earlier rates",
-    statement="β of order n^(⌈K/2⌉/2) suffices for square and recursive unfolding, and n^((K−1)/2) for the two nuclear norms.",
-    rule="No measured exponent (order 3; also order 4 for the unfoldings) is more than 0.2 above the table's. Lower ones do not contradict a sufficient rate.",
+    statement=(
+        "β of order n^(⌈K/2⌉/2) suffices for square and recursive unfolding, and n^((K−1)/2) for the two nuclear norms."
+    ),
+    rule=(
+        "No measured exponent (order 3; also order 4 for the unfoldings) is more than 0.2 above the table's. Lower "
+        "ones do not contradict a sufficient rate."
+    ),
     control="The ideal exponent, 1/2.",
     shows=SUPPORTED,
 )
@@ -69,8 +74,14 @@ def earlier_rates(unfoldings: pd.DataFrame, norms: pd.DataFrame) -> Evidence:
 @claim(
     notebook="09_subspace_norm",
     source="Poster, Kronecker lemma",
-    statement="(i) The CP factors lie in the span of P. (ii) Q lies in the span of the other modes' Kronecker product. Part (i) needs the other factors' Khatri–Rao product to have full column rank.",
-    rule="Both residuals are below 1e-10 for a random 20 × 30 × 40 tensor of rank 2, and (i) fails for a ⊗ c ⊗ e + b ⊗ c ⊗ e.",
+    statement=(
+        "(i) The CP factors lie in the span of P. (ii) Q lies in the span of the other modes' Kronecker product. Part "
+        "(i) needs the other factors' Khatri–Rao product to have full column rank."
+    ),
+    rule=(
+        "Both residuals are below 1e-10 for a random 20 × 30 × 40 tensor of rank 2, and (i) fails for a ⊗ c ⊗ e + b ⊗ "
+        "c ⊗ e."
+    ),
     control="The Kronecker factors in reverse order.",
     shows=CORRECTED,
 )
@@ -85,8 +96,14 @@ def kronecker_lemma() -> Evidence:
 @claim(
     "dual_norm_scaling",
     source="Poster, dual norm",
-    statement="The noise's dual norm is about √n + √T. That needs subspaces independent of the noise, and the algorithm's are not.",
-    rule="At the largest n the mean ratio to √n + √T is in [0.85, 1.1] for independent subspaces, and above 1.1 for those of the same data.",
+    statement=(
+        "The noise's dual norm is about √n + √T. That needs subspaces independent of the noise, and the algorithm's "
+        "are not."
+    ),
+    rule=(
+        "At the largest n the mean ratio to √n + √T is in [0.85, 1.1] for independent subspaces, and above 1.1 for "
+        "those of the same data."
+    ),
     control="Subspaces fitted to the noise by HOOI.",
     shows=CORRECTED,
 )
@@ -101,7 +118,10 @@ def dual_norm(rows: pd.DataFrame) -> Evidence:
 @claim(
     "recovery_bound",
     source="Poster, recovery bound",
-    statement="If the subspaces contain the signal, the error is of order (√n + √(H^(K−1))) √(Σ r_k). We take them independent of the noise.",
+    statement=(
+        "If the subspaces contain the signal, the error is of order (√n + √(H^(K−1))) √(Σ r_k). We take them "
+        "independent of the noise."
+    ),
     rule="The mean error over √n + H has a slope in n within 0.15 of 0, for H = 2 and 4.",
     control="H = n; and subspaces that miss the signal.",
     shows=SUPPORTED,

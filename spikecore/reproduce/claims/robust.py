@@ -17,7 +17,10 @@ _NOTEBOOK = "05_robust_estimator"
 @claim(
     "catoni_bound",
     source="Theorem 4.1",
-    statement="Catoni's mean is close to V, so its top eigenvector is close to u. It estimates V / n, and the printed bound exceeds 1 at the paper's settings; we test the matrix inequality beneath it.",
+    statement=(
+        "Catoni's mean is close to V, so its top eigenvector is close to u. It estimates V / n, and the printed bound "
+        "exceeds 1 at the paper's settings; we test the matrix inequality beneath it."
+    ),
     rule="The inequality at confidence 1 − 1/d holds in at least 90% of draws, with and without a planted outlier.",
     control="The plain mean.",
     shows=CORRECTED,
@@ -26,7 +29,10 @@ def theorem_4_1(rows: pd.DataFrame) -> Evidence:
     holds = (rows["ratio"] <= 1).groupby([rows["estimator"], rows["outlier"]]).mean()
     worst = rows.groupby("estimator")["ratio"].max()
     printed = bounds.robust_hosvd_rate(400, 3 * 400**0.75, 3, np.inf, 0)
-    statistic = f"deviation / bound at most {worst['catoni']:.2f} (control {worst['mean']:.0f}); the printed bound on the sine is at least {printed:.3f} in Figure 4"
+    statistic = (
+        f"deviation / bound at most {worst['catoni']:.2f} (control {worst['mean']:.0f}); "
+        f"the printed bound on the sine is at least {printed:.3f} in Figure 4"
+    )
     return Evidence(statistic, holds["catoni"].min() >= 0.9, holds["mean"].min() >= 0.9)
 
 
@@ -49,7 +55,10 @@ def lemma_1() -> Evidence:
     "lepski_level",
     source="Lepski's rule",
     statement="The rule adapts θ to an unknown weight. Its threshold must be a deviation, where a variance is printed.",
-    rule="The median level chosen grows at least eightfold as the weight grows a hundredfold, and does not depend on the data's unit.",
+    rule=(
+        "The median level chosen grows at least eightfold as the weight grows a hundredfold, and does not depend on "
+        "the data's unit."
+    ),
     control="The printed threshold.",
     shows=CORRECTED,
 )
@@ -66,8 +75,14 @@ def lepski_rule(rows: pd.DataFrame) -> Evidence:
 @claim(
     "independent_step",
     source="Proposition 4.2",
-    statement="One step from an independent start has a sine of order √d / λ with only two moments. The printed max must be a min.",
-    rule="The update's squared noise is χ²(d−1) for Gaussian noise (Kolmogorov–Smirnov, level 0.0001), and for Pareto(2.1) passes 10 (d−1) in at most 10% of draws.",
+    statement=(
+        "One step from an independent start has a sine of order √d / λ with only two moments. The printed max must be "
+        "a min."
+    ),
+    rule=(
+        "The update's squared noise is χ²(d−1) for Gaussian noise (Kolmogorov–Smirnov, level 0.0001), and for "
+        "Pareto(2.1) passes 10 (d−1) in at most 10% of draws."
+    ),
     control="A start that leans toward the largest entry.",
     shows=CORRECTED,
 )
@@ -84,7 +99,10 @@ def proposition_4_2(rows: pd.DataFrame) -> Evidence:
 @claim(
     notebook=_NOTEBOOK,
     source="Section 4.2, the split",
-    statement="A random half holds at least 1/4 of the squared factor, but for probability exp(−1 / (16 μ²)). The printed inequality is reversed.",
+    statement=(
+        "A random half holds at least 1/4 of the squared factor, but for probability exp(−1 / (16 μ²)). The printed "
+        "inequality is reversed."
+    ),
     rule="The bound holds over all 2^20 splits of a flat and of a sloping unit vector.",
     control="The printed direction.",
     shows=CORRECTED,
@@ -100,8 +118,13 @@ def split_bound() -> Evidence:
 @claim(
     "joining",
     source="Theorem 4.3",
-    statement="With two moments and λ > C d^(p/4) (log d)^(1/4), a fast estimator has a sine of order √d / λ. The paper leaves out how to join the halves; we supply that.",
-    rule="In t(3) noise the median of λ sin / √(d−1) in the worst mode stays below 3, with a slope in λ within 0.1 of 0.",
+    statement=(
+        "With two moments and λ > C d^(p/4) (log d)^(1/4), a fast estimator has a sine of order √d / λ. The paper "
+        "leaves out how to join the halves; we supply that."
+    ),
+    rule=(
+        "In t(3) noise the median of λ sin / √(d−1) in the worst mode stays below 3, with a slope in λ within 0.1 of 0."
+    ),
     control="Normalising each half and concatenating.",
     shows=SUPPORTED,
 )

@@ -18,7 +18,10 @@ def _spread(rows: pd.DataFrame, estimator: str, xi: float) -> float:
 @claim(
     "figure4",
     source="Figure 4, robust",
-    statement="The robust estimate is strongly correlated with the truth whatever ν, though the guess of 3000 is far too large.",
+    statement=(
+        "The robust estimate is strongly correlated with the truth whatever ν, though the guess of 3000 is far too "
+        "large."
+    ),
     rule="The median overlap is above 0.95 at every ν.",
     control="HOSVD.",
     shows=SUPPORTED,
@@ -46,7 +49,10 @@ def figure_4_hosvd(rows: pd.DataFrame) -> Evidence:
     "figure5",
     source="Figure 5, threshold",
     statement="Below ξ = 3/4 neither method succeeds; from 3/4 on the robust one does, and improves with ξ.",
-    rule="At the largest d both medians are below 0.2 at ξ = 0.6. At every d the robust median is above 0.9 from ξ = 0.75, and rises.",
+    rule=(
+        "At the largest d both medians are below 0.2 at ξ = 0.6. At every d the robust median is above 0.9 from ξ = "
+        "0.75, and rises."
+    ),
     control="HOSVD in the robust method's place.",
     shows=SUPPORTED,
 )
@@ -61,7 +67,10 @@ def figure_5_threshold(rows: pd.DataFrame) -> Evidence:
     "figure5",
     source="Figure 5, HOSVD",
     statement="HOSVD is poor up to ξ = 1.05, where its variance is very large, and better at 1.2.",
-    rule="Over all d: the median overlap is below 0.3 at ξ = 0.9, the standard deviation above 0.3 at 1.05, and the mean above 0.85 at 1.2.",
+    rule=(
+        "Over all d: the median overlap is below 0.3 at ξ = 0.9, the standard deviation above 0.3 at 1.05, and the "
+        "mean above 0.85 at 1.2."
+    ),
     control="The robust estimator.",
     shows=SUPPORTED,
 )
@@ -78,7 +87,10 @@ def figure_5_hosvd(rows: pd.DataFrame) -> Evidence:
 @claim(
     "figure6",
     source="Figure 6",
-    statement="The robust method beats HOSVD on the mixture, even for much lighter tails. With 6 groups that holds up to ν = 1; by ν = 10 HOSVD is slightly ahead. The paper's range of ν is not known to us.",
+    statement=(
+        "The robust method beats HOSVD on the mixture, even for much lighter tails. With 6 groups that holds up to ν "
+        "= 1; by ν = 10 HOSVD is slightly ahead. The paper's range of ν is not known to us."
+    ),
     rule="The median paired gain is above 0.1 for ν ≤ 1, and negative at ν = 10.",
     control="The two methods exchanged.",
     shows=CORRECTED,
@@ -93,8 +105,14 @@ def figure_6(rows: pd.DataFrame) -> Evidence:
 @claim(
     "ablation_mixture",
     source="Section 5, entrywise truncation",
-    statement="The mixture law can defeat entrywise truncation, but not truncation of the spectrum. That needs a clipping level above the law's large atom; a lower level does better than the spectrum.",
-    rule="At λ = 0.75 d^(3/4), clipping at d^(3/4) has a median overlap at least 0.3 below robust HOSVD's, and clipping at 5 one above it.",
+    statement=(
+        "The mixture law can defeat entrywise truncation, but not truncation of the spectrum. That needs a clipping "
+        "level above the law's large atom; a lower level does better than the spectrum."
+    ),
+    rule=(
+        "At λ = 0.75 d^(3/4), clipping at d^(3/4) has a median overlap at least 0.3 below robust HOSVD's, and "
+        "clipping at 5 one above it."
+    ),
     control="Clipping at 2 medians in place of d^(3/4).",
     shows=CORRECTED,
 )
@@ -122,7 +140,10 @@ def figure_7_robust(rows: pd.DataFrame) -> Evidence:
     "figure7",
     source="Figure 7, HOSVD",
     statement="HOSVD is almost orthogonal up to ξ = 0.8, highly variable at 0.85, and informative only at 0.9.",
-    rule="Over all d: the median overlap is below 0.2 up to ξ = 0.8, the standard deviation above 0.15 at 0.85, and the median above 0.8 at 0.9.",
+    rule=(
+        "Over all d: the median overlap is below 0.2 up to ξ = 0.8, the standard deviation above 0.15 at 0.85, and "
+        "the median above 0.8 at 0.9."
+    ),
     control="The robust estimator.",
     shows=SUPPORTED,
 )

@@ -21,7 +21,10 @@ DISPUTED = [(5, 3), (6, 4), (9, 6)]
     "sign_inequality",
     source="Theorem 2.1, upper bound",
     statement="With α ≥ 4 moments the norm is at most of order √(d log d) + d^((p−1)/α + 1/4) (log d)^(3/2).",
-    rule="The evaluated proof's exponent is at most 0.005 above that, and its key inequality holds on every dense tensor drawn.",
+    rule=(
+        "The evaluated proof's exponent is at most 0.005 above that, and its key inequality holds on every dense "
+        "tensor drawn."
+    ),
     control="The same inequality on tensors whose signs are all made positive.",
     shows=SUPPORTED,
 )
@@ -40,7 +43,10 @@ def theorem_2_1_upper(rows: pd.DataFrame) -> Evidence:
     notebook="02_spectral_norm",
     source="Theorem 2.1, lower bound",
     statement="Without an α-th moment the norm is at least of order d^((p−1)/α + 1/4), so √d needs 4(p−1) moments.",
-    rule="Evaluated proof, not a simulation: at (α, p) = (5, 3), (6, 4), (9, 6) a proved upper bound, over the printed lower bound, falls and is below 0.05 at d = 1e48.",
+    rule=(
+        "Evaluated proof, not a simulation: at (α, p) = (5, 3), (6, 4), (9, 6) a proved upper bound, over the printed "
+        "lower bound, falls and is below 0.05 at d = 1e48."
+    ),
     control="The same test of d^(p/α − 0.05), which the largest entry alone exceeds.",
     shows=CONTRADICTED,
 )
@@ -58,8 +64,14 @@ def theorem_2_1_lower() -> Evidence:
 @claim(
     "fibre_excess",
     source="Theorem 2.1, proof of the lower bound",
-    statement="The largest fibre's excess sum of squares grows like d^(2(p−1)/α + 1/2), faster than the largest entry squared.",
-    rule="For Pareto(5) the median of excess / (largest entry)² has a slope in d within 0.05 of 0, where the proof needs 0.1.",
+    statement=(
+        "The largest fibre's excess sum of squares grows like d^(2(p−1)/α + 1/2), faster than the largest entry "
+        "squared."
+    ),
+    rule=(
+        "For Pareto(5) the median of excess / (largest entry)² has a slope in d within 0.05 of 0, where the proof "
+        "needs 0.1."
+    ),
     control="The excess multiplied by the d^0.1 that the proof needs.",
     shows=CONTRADICTED,
 )
@@ -90,8 +102,14 @@ def largest_entry_cdf(level: np.ndarray, alpha: float, entries: int) -> np.ndarr
 @claim(
     "frechet_limit",
     source="Theorem 2.2",
-    statement="For 2 < α < 4 the norm lies between d^(p/α) and d^((p−1)/α + 1/2) (log d)^(3/2). The lower exponent is the true one.",
-    rule="At the largest d the lower bound follows the exact law of the largest entry (Kolmogorov–Smirnov, level 0.0001), and for α = 2.2 the median of upper / lower is below 1.25.",
+    statement=(
+        "For 2 < α < 4 the norm lies between d^(p/α) and d^((p−1)/α + 1/2) (log d)^(3/2). The lower exponent is the "
+        "true one."
+    ),
+    rule=(
+        "At the largest d the lower bound follows the exact law of the largest entry (Kolmogorov–Smirnov, level "
+        "0.0001), and for α = 2.2 the median of upper / lower is below 1.25."
+    ),
     control="The same test after rescaling to the upper exponent, for α = 2.5.",
     shows=SUPPORTED,
 )
@@ -113,8 +131,14 @@ def theorem_2_2(rows: pd.DataFrame) -> Evidence:
 @claim(
     notebook="03_tensor_svd",
     source="Equation (5)",
-    statement="λ_crit is the critical weight of tensor SVD. It is sufficient; the critical order is max(√d, d^(p/α)), with no jump at α = 4.",
-    rule="Evaluated proof: for α from 3 to 10 its exponent is within 0.03 of the sharp one, which never exceeds the printed one.",
+    statement=(
+        "λ_crit is the critical weight of tensor SVD. It is sufficient; the critical order is max(√d, d^(p/α)), with "
+        "no jump at α = 4."
+    ),
+    rule=(
+        "Evaluated proof: for α from 3 to 10 its exponent is within 0.03 of the sharp one, which never exceeds the "
+        "printed one."
+    ),
     control="The printed exponent in place of the sharp one.",
     shows=CORRECTED,
 )
@@ -135,8 +159,14 @@ def rademacher_ratio(d: float, p: int = 3) -> float:
 @claim(
     "moment_bound",
     source="Theorem 7.1",
-    statement="The q-th moment of the norm is at most C_p times a bulk term plus a fibre term. The constant must depend on q as well.",
-    rule="For matrices, the median of norm / right side grows by less than 15% over the sizes, for each law and variance profile. For random signs at q = d^p the ratio is unbounded.",
+    statement=(
+        "The q-th moment of the norm is at most C_p times a bulk term plus a fibre term. The constant must depend on "
+        "q as well."
+    ),
+    rule=(
+        "For matrices, the median of norm / right side grows by less than 15% over the sizes, for each law and "
+        "variance profile. For random signs at q = d^p the ratio is unbounded."
+    ),
     control="The right side without its fibre term.",
     shows=CORRECTED,
 )

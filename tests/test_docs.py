@@ -1,0 +1,33 @@
+"""The manual's links and commands. Its Python examples run as doctests."""
+
+import re
+import shlex
+
+import pytest
+
+import spikecore as sc
+from spikecore.reproduce import paths
+from spikecore.reproduce.cli import _parser
+
+PAGES = [paths.ROOT / "README.md", paths.ROOT / "figures/README.md", *sorted(paths.ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(paths.ROOT)))
+def test_links_lead_somewhere_and_commands_parse(page):
+    text = page.read_text("utf-8")
+    assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []
+    for words in re.findall(r"spikecore (reproduce[^`\n#]*)", text):
+        assert _parser().parse_args(shlex.split(words)).command == "reproduce"
+
+
+def test_the_gallery_has_every_figure_and_the_folder_is_small():
+    folder = paths.ROOT / "figures"
+    assert set(re.findall(r'src="(.+?)"', (folder / "README.md").read_text("utf-8"))) == {
+        f.name for f in folder.glob("*.png")
+    }
+    assert sum(file.stat().st_size for file in folder.rglob("*.*")) < 25e6
+
+
+def test_the_api_page_names_everything_public():
+    text = (paths.ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in sc.__all__ if f"`{name}" not in text] == []
