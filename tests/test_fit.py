@@ -172,3 +172,13 @@ def test_entry_weights_single_out_the_gross_errors():
         assert weights[gross].max() < 0.1
         assert np.nanmedian(weights[~gross]) > 0.99
         np.testing.assert_array_equal(np.isnan(weights), np.isnan(X))
+
+
+@pytest.mark.parametrize("noise_level", [1e3, 1e5])
+def test_one_ruined_slice_does_not_take_over_its_factor(noise_level):
+    for seed, sample in enumerate(draws("Gaussian", 10, 3)):
+        sample.tensor[7] += noise_level * np.random.default_rng(100 + seed).standard_normal(SHAPE[1:])
+        spike, truth = sc.fit(sample.tensor), sample.spike
+        assert spike.stderr[0][7] == np.inf
+        assert sc.sin_angle(np.delete(spike.factors[0], 7), np.delete(truth.factors[0], 7)) < 0.05
+        assert spike.weight == pytest.approx(truth.weight, rel=0.1)

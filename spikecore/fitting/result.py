@@ -64,14 +64,10 @@ def result(data: Data, outcome: State | Model) -> FittedSpike:
     tensor = data.tensor
     if isinstance(outcome, State):
         model, score, progress = outcome.model, outcome.score, (outcome.converged, outcome.n_iter)
-        weight, weight_error, errors = assess(data, outcome)
+        raw, weight_error, errors = assess(data, outcome)
     else:
         model, score, progress = outcome, None, (True, 0)
-        weight, weight_error, errors = (
-            model.with_scales(None).weight,
-            math.inf,
-            [np.full(n, np.inf) for n in tensor.shape],
-        )
+        raw, weight_error, errors = model.with_scales(None), math.inf, [np.full(n, np.inf) for n in tensor.shape]
 
     def restored(vectors: list[Array], seen: float, unseen: float) -> list[Array]:
         """Put back the slices that were set aside, with one value for those of zeros and one for those never seen."""
@@ -82,7 +78,7 @@ def result(data: Data, outcome: State | Model) -> FittedSpike:
 
     reweighting = score if isinstance(score, Reweighting) else huber_score(data, model)
     return FittedSpike(
-        *orient(tensor.to_user_units(weight), restored(model.with_scales(None).vectors, 0.0, 0.0)),
+        *orient(tensor.to_user_units(raw.weight), restored(raw.vectors, 0.0, 0.0)),
         *progress,
         stderr=tuple(restored(errors, 0.0 if score else np.inf, np.inf)),
         weight_stderr=tensor.to_user_units(weight_error),

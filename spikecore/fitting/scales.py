@@ -9,7 +9,8 @@ from spikecore.fitting.tail import quantiles
 from spikecore.options import Array
 
 _ROUNDS = 5
-_WIDEST = math.log(100)
+# A slice may count for nearly nothing, but not for nearly everything.
+_LOG_RANGE = (math.log(1e-2), math.log(1e6))
 # How much the floored and capped logarithm below moves with the logarithm of the scale.
 _RESPONSE = 0.65
 
@@ -47,7 +48,7 @@ def slice_scales(data: Data, residuals: Array) -> list[Array] | None:
             freedom, between = shape[mode] - 1, float(counts[mode] @ means**2)
             if logs[mode].any() or between > variance * (freedom + 5 * math.sqrt(2 * freedom) + 10):
                 shrinkage = max(1 - freedom * variance / between, 0) if between else 0
-                logs[mode] = (logs[mode] + shrinkage * means / _RESPONSE).clip(-_WIDEST, _WIDEST)
+                logs[mode] = (logs[mode] + shrinkage * means / _RESPONSE).clip(*_LOG_RANGE)
                 uneven.append(mode)
         if not (modes := uneven):
             break

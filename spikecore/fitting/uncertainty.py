@@ -1,19 +1,20 @@
 """Standard errors, and the weight with its second-order bias removed."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from spikecore.fitting.observed import Data
+from spikecore.fitting.residuals import Model
 from spikecore.fitting.scoring import State
 from spikecore.options import Array
 
 
-def assess(data: Data, state: State) -> tuple[float, float, list[Array]]:
-    """Return the weight, its standard error and those of the unit factors, for the unscaled data."""
-    model, raw = state.model, state.model.with_scales(None)
-    square, order = model.weight**2, len(model.vectors)
-    variances = _entry_variances(data, state)
+def assess(data: Data, state: State) -> tuple[Model, float, list[Array]]:
+    """Return the model of the unscaled data, the standard error of its weight, and those of its unit factors."""
+    model, variances = _without_guesses(state.model, _entry_variances(data, state))
+    raw, square, order = model.with_scales(None), model.weight**2, len(model.vectors)
     known = [np.where(np.isfinite(variance), variance, 0.0) for variance in variances]
     # The squared error of each factor, times the squared weight.
     spreads = [float(variance @ (1 - vector**2)) for variance, vector in zip(known, model.vectors, strict=True)]
@@ -33,7 +34,21 @@ def assess(data: Data, state: State) -> tuple[float, float, list[Array]]:
         weight_drift += float(drift @ factor)
     weight_variance = max(weight_variance, 0.0) + state.drift_variance * weight_drift**2
     shrinkage = max(1 - inflation / square, 0.25)
-    return raw.weight * math.sqrt(shrinkage), abs(raw.weight) * math.sqrt(weight_variance / square / shrinkage), errors
+    weight_error = abs(raw.weight) * math.sqrt(weight_variance / square / shrinkage)
+    return replace(raw, weight=raw.weight * math.sqrt(shrinkage)), weight_error, errors
+
+
+def _without_guesses(model: Model, variances: list[Array]) -> tuple[Model, list[Array]]:
+    """Treat as unseen a slice that is so much noisier than the rest that its loading, all error, would swamp theirs."""
+    vectors, kept = [], []
+    for mode, (vector, variance) in enumerate(zip(model.vectors, variances, strict=True)):
+        units = model.scales[mode] ** 2 if model.scales else 1.0
+        squares, errors = units * (model.weight * vector) ** 2, units * variance
+        vague = errors > 100 * np.median(errors)
+        guessed = vague & (errors > 4 * squares[~vague].mean()) & (squares < 16 * errors) & squares[~vague].any()
+        vectors.append(np.where(guessed, 0.0, vector))
+        kept.append(np.where(guessed, np.inf, variance))
+    return replace(model, vectors=vectors).with_scales(model.scales), kept
 
 
 def _entry_variances(data: Data, state: State) -> list[Array]:
