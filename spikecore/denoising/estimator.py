@@ -1,6 +1,5 @@
 """`denoise`, and the dual norms."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -8,21 +7,16 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.denoising import tuning
 from spikecore.denoising.modes import singular_values
 from spikecore.denoising.projections import Projections
 from spikecore.denoising.solver import WORKSPACE, solve
+from spikecore.denoising.survey import Survey
+from spikecore.denoising.tuning import suggested_penalty
 from spikecore.options import Array, integer, real, require_memory
-from spikecore.singular import Decomposition
 from spikecore.spike import warn_unconverged
 from spikecore.tensor import as_tensor
 
 Norm: TypeAlias = Literal["subspace", "latent", "overlapped"]
-
-# Noise below this fraction of a typical entry is lost in the rounding of a Gram matrix.
-_ROUNDING = 1e-7
-# Subspaces taken from the data hold more than their share of its noise. This factor was fitted by simulation.
-_SELECTION = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,25 +110,19 @@ def denoise(
     if norm != "subspace":
         require_memory(f"the {norm} norm on shape {tensor.shape}", 8 * WORKSPACE * tensor.ndim * tensor.size)
 
-    choose_rank, empty = norm == "subspace" and ranks is None, False
-    survey = choose_rank or penalty is None or (penalty == "suggested" and level is None)
-    counts = tensor.shape if survey else ranks if bases is None else None
-    unfoldings = [Decomposition(tensor, [mode], count) for mode, count in enumerate(counts or ())]
-    if survey:
-        spectra = [_spectrum(unfolding.values, tensor.size) for unfolding in unfoldings]
-        rounding = _ROUNDING * math.sqrt(tensor.energy / tensor.size)
-        level = level or max(tuning.noise_level(spectra), rounding)
-        if level == rounding and ranks is None and not isinstance(penalty, float):  # No noise: nothing to remove.
-            return Denoised(np.array(tensor.array, dtype=np.float64), 0.0, 0.0, 0.0, 0.0, None, None, True, 0)
-        empty = not tuning.has_signal(spectra, level) and bases is None
-        ranks = tuning.choose_ranks(spectra, level) if choose_rank else ranks
-    if learned := bool(ranks and bases is None):
-        bases = [unfolding.left(count) for unfolding, count in zip(unfoldings, ranks or (), strict=True)]
+    survey = Survey(tensor, level)
+    if ranks is None and not isinstance(penalty, float) and survey.is_noiseless:
+        return Denoised(np.array(tensor.array, dtype=np.float64), 0.0, 0.0, 0.0, 0.0, None, None, True, 0)
+    if not isinstance(penalty, float) or (norm == "subspace" and ranks is None):
+        level = survey.sigma
+    if norm == "subspace" and bases is None:
+        ranks = ranks or survey.ranks
+        bases = survey.bases(ranks)
     data = Projections.of(tensor, bases)
-    if penalty is None:
-        penalty = _default_penalty(data, level or 0.0, overlapped=norm == "overlapped", learned=learned, empty=empty)
-    elif penalty == "suggested":
-        penalty = tuning.suggested_penalty(tensor.shape, ranks or tensor.shape, level or 0.0)
+    if penalty == "suggested":
+        penalty = suggested_penalty(tensor.shape, ranks or tensor.shape, survey.sigma)
+    elif penalty is None:
+        penalty = survey.penalty(data, overlapped=norm == "overlapped", own_subspaces=subspaces is not None)
 
     solution = solve(data, penalty, overlapped=norm == "overlapped", tol=tol, max_iter=max_iter)
     if not (converged := solution.gap <= tol):
@@ -166,7 +154,7 @@ def dual_norm(X: ArrayLike, *, norm: Norm = "subspace", subspaces: Sequence[Arra
         raise ValueError("the subspace norm's dual needs subspaces, one orthonormal basis for each mode")
     data = Projections.of(tensor, bases)
     if norm != "overlapped" or not tensor.energy:
-        return tensor.to_user_units(_largest_singular_value(data))
+        return tensor.to_user_units(data.largest_singular_value())
     # Any tensor gives a lower bound, and the estimate just below the last bound gives a better one.
     value, witness = 0.0, data.core
     while witness.any():
@@ -176,22 +164,6 @@ def dual_norm(X: ArrayLike, *, norm: Norm = "subspace", subspaces: Sequence[Arra
             break
         witness = solve(data, value * (1 - 1e-3), overlapped=True, tol=1e-10, max_iter=2000).estimate
     return tensor.to_user_units(value)
-
-
-def _spectrum(values: Array, entries: int) -> tuning.Spectrum:
-    return tuning.Spectrum(values, entries // len(values))
-
-
-def _largest_singular_value(data: Projections) -> float:
-    return max(float(singular_values(part, mode, precise=False)[0]) for mode, part in enumerate(data.parts))
-
-
-def _default_penalty(data: Projections, sigma: float, *, overlapped: bool, learned: bool, empty: bool) -> float:
-    if empty:
-        return 1.001 * _largest_singular_value(data)
-    spectra = [_spectrum(singular_values(part, mode, precise=False), part.size) for mode, part in enumerate(data.parts)]
-    threshold = tuning.least_risk_threshold(spectra, sigma * (_SELECTION if learned else 1))
-    return threshold / len(spectra) if overlapped else threshold
 
 
 def _checked_subspaces(

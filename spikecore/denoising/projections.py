@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecore.denoising.modes import multiply, multiply_all
+from spikecore.denoising.modes import multiply, multiply_all, singular_values
 from spikecore.kernels import project
 from spikecore.options import Array
 from spikecore.tensor import Tensor
@@ -38,6 +38,10 @@ class Projections:
         core = multiply(parts[0], transposed[0], 0)
         inside = sum(squared_norm(part) for part in parts) - last * squared_norm(core)
         return cls(bases, parts, core, max(tensor.energy - inside, 0.0))
+
+    def largest_singular_value(self) -> float:
+        """The dual of the subspace norm, or with identity bases of the latent norm."""
+        return max(float(singular_values(part, mode, precise=False)[0]) for mode, part in enumerate(self.parts))
 
     def to_core(self, part: Array, mode: int) -> Array:
         basis = self.bases[mode]

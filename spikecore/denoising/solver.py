@@ -38,7 +38,7 @@ class Splitting:
 
     def __init__(self, data: Projections, penalty: float, *, overlapped: bool, tol: float) -> None:
         self.data, self.penalty, self.overlapped = data, penalty, overlapped
-        largest = max(singular_values(part, mode, precise=False)[0] for mode, part in enumerate(data.parts))
+        largest = data.largest_singular_value()
         self.precise = tol < 1e-7 or penalty < 1e-5 * largest
         # Moving signal from one component to another hardly changes the objective, so strong signals need long steps.
         strength = 1 if overlapped else max(largest / penalty, 1)

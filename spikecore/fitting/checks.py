@@ -45,7 +45,7 @@ def _stays(data: Data, model: Model, negligible: float) -> bool:
         return False
     pull = expected = 0.0
     images = centred_images(score, sums, centre.value)
-    for image, squares, ones, scale in zip(images, sums.psi_squared or [], sums.ones, scales, strict=True):
+    for image, squares, ones, scale in zip(images, sums.psi_squared, sums.ones, scales, strict=True):
         pull += float(scale**2 @ image**2)
         expected += float(scale**2 @ (squares / score.slope**2 + ones**2 * centre.variance / data.count))
     return pull <= _chance(data) * expected + (negligible * raw.weight * coverage) ** 2

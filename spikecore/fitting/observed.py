@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikecore.kernels import other_modes
 from spikecore.options import Array
-from spikecore.tensor import Box, Tensor, as_real_array
+from spikecore.tensor import Tensor, as_real_array
 
 _SAMPLE = 2**17
 # Entries this many times the typical one are capped: they are outliers either way, and their squares stay finite.
@@ -29,9 +30,9 @@ class Observed(Tensor):
     def shape(self) -> tuple[int, ...]:
         return self.array.shape if self.kept is None else tuple(map(len, self.kept))
 
-    def read(self, box: Box) -> Array:  # type: ignore[override]
+    def read(self, box: Any = ...) -> Array:
         """Read a box of slices, or entries at a tuple of index arrays."""
-        where: tuple = box
+        where = box
         if self.kept is not None:
             where = tuple(indices[cut] for indices, cut in zip(self.kept, box, strict=True))
             where = np.ix_(*where) if isinstance(box[0], slice) else where
@@ -94,7 +95,7 @@ def observe(X: ArrayLike, rng: np.random.Generator) -> Data:
         return Data(tensor, entries, count, typical, seen)
     exponent = math.frexp(typical)[1]
     tensor = replace(tensor, exponent=exponent, capped=True)
-    entries = replace(entries, values=tensor.read(entries.indices).astype(np.float64))  # type: ignore[arg-type]
+    entries = replace(entries, values=tensor.read(entries.indices).astype(np.float64))
     return Data(tensor, entries, count, math.ldexp(typical, -exponent), seen)
 
 
@@ -132,7 +133,7 @@ def _draw(tensor: Observed, count: int, seed: int) -> Entries:
         edges = (np.arange(wanted + 1) * (tensor.size / wanted)).astype(np.int64).clip(max=tensor.size)
         flat = rng.integers(edges[:-1], edges[1:])
     indices = np.unravel_index(flat, tensor.shape)
-    values = tensor.read(indices).astype(np.float64)  # type: ignore[arg-type]
+    values = tensor.read(indices).astype(np.float64)
     present = ~np.isnan(values)
     indices = tuple(index[present] for index in indices)
     return Entries(indices, values[present], rng.standard_normal(len(indices[0])))

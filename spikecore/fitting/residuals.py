@@ -79,8 +79,8 @@ class Sums:
     psi: list[Array]
     ones: list[Array]
     leverage: list[Array]  # With squared probes, as are the next two.
-    weights: list[Array] | None
-    psi_squared: list[Array] | None
+    weights: list[Array]  # Empty if the score has none.
+    psi_squared: list[Array]  # Empty unless asked for.
     psi_mean: float
     clean_mean: float  # Of the residuals that are not gross, as is the variance.
     clean_variance: float
@@ -121,13 +121,13 @@ def sweep(
         if of_squares:
             of_squares.add(box, np.square(psi, out=psi))
 
-    def images(contraction: HalfContraction) -> list[Array]:
-        return [contraction.images(mode)[0] for mode in range(tensor.ndim)]
+    def images(contraction: HalfContraction | None) -> list[Array]:
+        return [contraction.images(mode)[0] for mode in range(tensor.ndim)] if contraction else []
 
     ones, leverage = map(images, of_present) if of_present else map(_of_all_ones, (plain, squared))
     mean, mean_square = clean[1:] / max(data.count - clean[0], 1)
     return Sums(
-        images(of_psi), ones, leverage, of_weights and images(of_weights), of_squares and images(of_squares),  # type: ignore[arg-type]
+        images(of_psi), ones, leverage, images(of_weights), images(of_squares),
         psi_total / data.count, float(mean), max(float(mean_square - mean**2), 0.0),
     )  # fmt: skip
 

@@ -117,7 +117,7 @@ class _Stepper:
         # A score says nothing about a constant. The centre does, and counts in proportion to its precision.
         trust = max(score.variance / centre.variance, _LEAST_TRUST) if centre.variance > score.variance else 1.0
         curvatures = sums.leverage
-        if isinstance(score, Reweighting) and sums.weights:
+        if isinstance(score, Reweighting):
             curvatures = [weights / score.mean_weight for weights in sums.weights]
         moves = _solve(centred_images(score, sums, trust * centre.value), curvatures, vectors)
         drift = _solve(sums.ones, curvatures, vectors)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from spikecore.kernels import gram, project
 from spikecore.options import Array
 from spikecore.power import climb
 from spikecore.singular import left_singular, top_eigenvector
-from spikecore.tensor import Box, Tensor
+from spikecore.tensor import Tensor
 from spikecore.unfolding import hosvd_factors
 
 _LARGEST_GRAM = 800
@@ -33,14 +34,14 @@ class Start:
     strength: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Scored(Tensor):
-    """The tensor of ``psi / slope + shift``, with 0 where an entry is missing."""
+    """The tensor of ``psi + shift * slope``, with 0 where an entry is missing."""
 
-    data: Data = None  # type: ignore[assignment]
-    slabs: Slabs = None  # type: ignore[assignment]
-    score: Score = None  # type: ignore[assignment]
-    shift: float = 0.0
+    data: Data
+    slabs: Slabs
+    score: Score
+    shift: float
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -50,7 +51,7 @@ class _Scored(Tensor):
     def dtype(self) -> np.dtype:
         return self.data.precision
 
-    def read(self, box: Box) -> Array:  # type: ignore[override]
+    def read(self, box: Any = ...) -> Array:
         residuals, _, present = self.slabs.residuals(box)
         psi = self.score.apply(residuals, 0.0)[0]
         psi += self.shift * self.score.slope
@@ -65,7 +66,8 @@ def spectral_start(data: Data, score: Score, scales: list[Array] | None) -> Star
         # Clipping moves the centre of skewed noise, and that would pass for a constant signal.
         centre = centre_of(data, score, sums)
         level = centre.value if centre.value**2 > 9 * centre.variance / data.count else 0.0
-    scored = _Scored(data.tensor.array, 0, data, Slabs(data, blank, score), score, level - sums.psi_mean / score.slope)
+    shift = level - sums.psi_mean / score.slope
+    scored = _Scored(data.tensor.array, data=data, slabs=Slabs(data, blank, score), score=score, shift=shift)
     best = Start(blank, -math.inf)
     for vectors in _candidates(scored):
         best = max(best, _polish(data, score, blank, vectors, level), key=lambda start: start.strength)
@@ -103,7 +105,7 @@ def _polish(data: Data, score: Score, blank: Model, vectors: list[Array], level:
         images, squares = centred_images(score, sums, level), vectors[0] ** 2
         value, coverage = float(images[0] @ vectors[0]), float(sums.leverage[0] @ squares)
         # A few large scores under concentrated vectors count as few, not as large.
-        own = float(sums.psi_squared[0] @ squares) / score.slope**2 - (sums.psi_mean / score.slope) ** 2 * coverage  # type: ignore[index]
+        own = float(sums.psi_squared[0] @ squares) / score.slope**2 - (sums.psi_mean / score.slope) ** 2 * coverage
         variance = max(own, score.variance * max(coverage, data.count / data.tensor.size), (1e-9 * data.typical) ** 2)
         if (strength := abs(value) / math.sqrt(variance)) <= 1.01 * best.strength:
             break
