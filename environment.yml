@@ -9,6 +9,7 @@ dependencies:
   - filelock>=3.13
   - joblib>=1.4
   - jupyter
+  - latex2mathml>=3.77
   - matplotlib-base>=3.10
   - nbval>=0.11
   - pandas>=2.2

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import latex2mathml.converter
 import nbformat
 import papermill
 from nbconvert import HTMLExporter
@@ -35,7 +36,11 @@ _NOTES = {
     "paper": "<strong>Paper profile.</strong> These figures and verdicts are at the papers' sizes, "
     "unless a figure says otherwise.",
 }
-_READABLE = "<style>main { max-width: 70rem; margin: auto } .jp-RenderedHTMLCommon table { table-layout: auto }</style>"
+_READABLE = """<style>
+main { max-width: 70rem; margin: auto }
+.jp-RenderedHTMLCommon table { table-layout: auto }
+math { font-size: 1.1em } math[display=block] { margin: 1em 0 }
+</style>"""
 
 
 def execute(name: str, pages: Path, parameters: dict[str, Any]) -> Path:
@@ -47,10 +52,23 @@ def execute(name: str, pages: Path, parameters: dict[str, Any]) -> Path:
         )
     except papermill.PapermillExecutionError as error:
         raise ValueError(f"{target} stopped at cell {error.exec_count}: {error.ename}: {error.evalue}") from None
+    for cell in executed.cells:
+        if cell.cell_type == "markdown":
+            cell.source = _with_mathml(cell.source)
     page, _ = HTMLExporter().from_notebook_node(executed, {"metadata": {"name": title(name)}})
+    page = re.sub(r"<script\b.*?</script>", "", page, flags=re.DOTALL)  # They would call other hosts.
     page = re.sub(r'href="(\d\d_\w+)\.ipynb', r'href="\1.html', page).replace("</head>", f"{_READABLE}</head>")
     target.with_suffix(".html").write_text(page, encoding="utf-8")
     return target
+
+
+def _with_mathml(markdown: str) -> str:
+    """Browsers set MathML themselves, so the pages need no network."""
+
+    def convert(match: re.Match[str]) -> str:
+        return latex2mathml.converter.convert(match[2], display="block" if match[1] == "$$" else "inline")
+
+    return re.sub(r"(\$\$?)(.+?)\1", convert, markdown, flags=re.DOTALL)
 
 
 def title(name: str) -> str:
