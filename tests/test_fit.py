@@ -182,3 +182,12 @@ def test_one_ruined_slice_does_not_take_over_its_factor(noise_level):
         assert spike.stderr[0][7] == np.inf
         assert sc.sin_angle(np.delete(spike.factors[0], 7), np.delete(truth.factors[0], 7)) < 0.05
         assert spike.weight == pytest.approx(truth.weight, rel=0.1)
+
+
+@pytest.mark.parametrize("law", ["Gumbel", "LogNormal(0.7)"])
+def test_uneven_skewed_noise_does_not_pass_for_positive_signal(law):
+    rng = np.random.default_rng(0)
+    scales = np.exp(rng.uniform(-0.7, 0.7, SHAPE[0]))[:, None, None]
+    samples = draws(law, 10, 8, factors=[0.1 + rng.random(size) for size in SHAPE])
+    tensors = [s.spike.to_tensor() + scales * (s.tensor - s.spike.to_tensor()) for s in samples]
+    assert scaled_error(map(sc.fit, tensors), samples) < scaled_error(map(sc.power_iteration, tensors), samples)

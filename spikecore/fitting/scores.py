@@ -6,18 +6,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spikecore.fitting.matching import match_score
 from spikecore.fitting.observed import Data
 from spikecore.fitting.tail import Tail, quantiles
 from spikecore.options import Array
 
 _REACH = 4
 _CELLS = 2**15
-_KNOT_COUNTS = (2, 4, 8, 16, 32, 64)
 
 
 @dataclass(frozen=True, eq=False)
 class Score(ABC):
-    """A function psi. `slope` is the mean of its derivative, and `variance` that of ``psi / slope``."""
+    """A function psi. `slope` is the mean of its derivative, and `variance` that of ``psi / slope``.
+
+    A score that is `blind_to_scale` has ``mean(r * psi'(r)) = 0``, so that stretching the noise does not shift it.
+    """
 
     slope: float
     variance: float
@@ -49,10 +52,12 @@ class Huber(Reweighting):
     level: float
 
     @classmethod
-    def tuned(cls, residuals: Array, floor: float, typical: float) -> "Huber":
+    def tuned(cls, residuals: Array, floor: float, typical: float, *, blind_to_scale: bool = False) -> "Huber":
         ordered = np.sort(residuals)
         low, high = quantiles(ordered, [0.25, 0.75])
         centre, level = (low + high) / 2, max(high - low, floor)
+        if blind_to_scale:
+            centre = _balanced_centre(ordered, level)
         weights = level / np.abs(ordered - centre).clip(min=level)
         slope = float(np.mean(weights == 1))
         variance = float(ordered.clip(centre - level, centre + level).var()) / slope**2
@@ -94,6 +99,14 @@ class Gentle(Reweighting):
         return residuals, weights
 
 
+def _balanced_centre(ordered: Array, level: float) -> float:
+    """The centre of the window of half-width `level` in which the residuals' mean is nearest zero."""
+    centres = np.array(quantiles(ordered, np.linspace(0.1, 0.9, 801)))
+    totals = np.append(0, np.cumsum(ordered.clip(centres[0] - level, centres[-1] + level)))
+    first, last = np.searchsorted(ordered, centres - level), np.searchsorted(ordered, centres + level, side="right")
+    return float(centres[np.abs((totals[last] - totals[first]) / (last - first)).argmin()])
+
+
 def _clipping_weights(magnitudes: Array, level: Array | float) -> Array:
     magnitudes.clip(level, np.inf, out=magnitudes)
     return np.divide(level, magnitudes, out=magnitudes)
@@ -108,23 +121,13 @@ class Learned(Score):
     table: Array
 
     @classmethod
-    def tuned(cls, residuals: Array, data: Data, blur: float) -> "Learned":
+    def tuned(cls, residuals: Array, data: Data, blur: float, *, blind_to_scale: bool = False) -> "Learned":
         """`blur` is the size of the error in the residuals: psi must not chase anything finer."""
         low, high = quantiles(np.sort(residuals[:: len(residuals) // 4096 + 1]), [0.25, 0.75])
         width = max(high - low, 4 * blur)
         blur = max(blur / width, 1e-3)
         noisy = (residuals - low) / width + blur * data.entries.jitter
-        noisy = noisy.clip(-8.5, 9.5)
-        training, held_out, both = np.sort(noisy[::2]), np.sort(noisy[1::2]), np.sort(noisy)
-        best, least = _KNOT_COUNTS[0], math.inf
-        for count in (count for count in _KNOT_COUNTS if len(training) >= 100 * count):
-            knots = _knots(training, count)
-            slope, variance = _merit(_moments(held_out, knots), _solve(_moments(training, knots)))
-            if slope > 0 and variance < 0.995 * least:
-                best, least = count, variance
-        knots = _knots(both, best)
-        heights = _solve(moments := _moments(both, knots))
-        slope, variance = _merit(moments, heights)
+        knots, heights, slope, variance = match_score(noisy, -low / width if blind_to_scale else None)
         cell = (knots[-1] - knots[0]) / (_CELLS - 1)
         table = np.interp(knots[0] + cell * np.arange(_CELLS), knots, heights * width).astype(data.precision)
         if variance < 16 * blur**2:  # The noise has atoms, and the fit is as exact as the table's cells allow.
@@ -136,37 +139,3 @@ class Learned(Score):
         residuals *= 1 / self.cell
         residuals.clip(0, _CELLS - 1, out=residuals)
         return self.table.take(residuals.astype(np.intp), mode="clip"), None
-
-
-def _knots(ordered: Array, intervals: int) -> Array:
-    """Quantiles that crowd toward both ends, with 15 points beyond the outer ones."""
-    edge = min(15 / len(ordered), 0.1)
-    rising = np.sin(np.linspace(0, np.pi / 2, intervals + 1)) ** 2.5
-    levels = edge + (1 - 2 * edge) * rising / (rising + rising[::-1])
-    return np.unique(np.clip(quantiles(ordered, levels), -8, 9))
-
-
-def _moments(ordered: Array, knots: Array) -> tuple[Array, Array]:
-    """For the hat functions on `knots`, flat beyond the ends: their mean products, and their mean derivatives."""
-    edges = np.searchsorted(ordered, knots)
-    counts, widths = np.diff(edges), np.diff(knots)
-    offsets = ordered[edges[0] : edges[-1]] - np.repeat(knots[:-1], counts)
-    # Each knot is a sample point, so no interval is empty in the sample that chose them; in another it may be.
-    starts = edges[:-1] - edges[0]
-    first, second = (np.add.reduceat(np.append(offsets**k, 0), starts) * (counts > 0) / widths**k for k in (1, 2))
-    diagonal = np.append(counts - 2 * first + second, len(ordered) - edges[-1]) + np.append(edges[0], second)
-    products = np.diag(diagonal) + np.diag(first - second, 1) + np.diag(first - second, -1)
-    derivatives = np.append(0, counts / widths) - np.append(counts / widths, 0)
-    return products / len(ordered), derivatives / len(ordered)
-
-
-def _solve(moments: tuple[Array, Array]) -> Array:
-    """Score matching: minimise the mean of ``psi**2 - 2 psi'``."""
-    products, derivatives = moments
-    return np.linalg.solve(products + 1e-12 * np.eye(len(products)), derivatives)
-
-
-def _merit(moments: tuple[Array, Array], heights: Array) -> tuple[float, float]:
-    products, derivatives = moments
-    slope = float(derivatives @ heights)
-    return slope, float(heights @ products @ heights) / slope**2 if slope else math.inf

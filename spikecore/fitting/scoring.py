@@ -73,7 +73,7 @@ def learned_stage(data: Data, model: Model, variance: float, centre: Centre, tol
     for _ in range(max_iter):
         if sharpening:
             blur = math.sqrt(variance * _typical_leverage(model) * data.tensor.size / data.count)
-            score = Learned.tuned(model.on_sample(data)[0], data, blur)
+            score = Learned.tuned(model.on_sample(data)[0], data, blur, blind_to_scale=_scales_could_mislead(model))
             sharpening, variance = score.variance < variance / 3, score.variance
             stepper.forget()
         state = stepper.step(model, score, sweep(data, model, score), centre)
@@ -93,7 +93,7 @@ def _typical_leverage(model: Model) -> float:
 
 def huber_score(data: Data, model: Model) -> Huber:
     rounding = 4 * float(np.finfo(data.tensor.dtype).eps) * data.typical
-    return Huber.tuned(model.on_sample(data)[0], rounding, data.typical)
+    return Huber.tuned(model.on_sample(data)[0], rounding, data.typical, blind_to_scale=_scales_could_mislead(model))
 
 
 class _Stepper:
@@ -149,6 +149,11 @@ def _feels_a_constant(model: Model) -> bool:
     """Whether a constant lies near the model's tangent space: only if all factors but one are far from centred."""
     cosines = sorted(vector.sum() ** 2 / len(vector) for vector in model.vectors)
     return math.prod(cosines[1:]) * math.prod(map(len, model.vectors)) ** 0.5 > 2
+
+
+def _scales_could_mislead(model: Model) -> bool:
+    """An error in a slice's scale shifts the score of skewed noise there, and positive factors take that for signal."""
+    return model.scales is not None and _feels_a_constant(model)
 
 
 def _dot(first: Sequence[Array], second: Sequence[Array]) -> float:

@@ -39,6 +39,7 @@ _NOTES = {
 _READABLE = """<style>
 main { max-width: 70rem; margin: auto }
 .jp-RenderedHTMLCommon table { table-layout: auto }
+.highlight pre { white-space: pre-wrap }
 math { font-size: 1.1em } math[display=block] { margin: 1em 0 }
 </style>"""
 

@@ -1,0 +1,69 @@
+"""Score matching: the piecewise linear psi that minimises the mean of ``psi**2 - 2 psi'`` over a sample."""
+
+import math
+
+import numpy as np
+
+from spikecore.fitting.tail import quantiles
+from spikecore.options import Array
+
+_INTERVAL_COUNTS = (2, 4, 8, 16, 32, 64)
+# The sample has its quartiles near 0 and 1. Beyond these limits psi is flat.
+_LOWEST, _HIGHEST = -8, 9
+
+
+def match_score(sample: Array, origin: float | None) -> tuple[Array, Array, float, float]:
+    """Return the knots, psi there, its mean slope, and the variance of psi over that slope.
+
+    The number of knots is chosen on a held-out half. Given an `origin`, psi is blind to stretching about it.
+    """
+    sample = sample.clip(_LOWEST - 0.5, _HIGHEST + 0.5)
+    training, held_out, both = np.sort(sample[::2]), np.sort(sample[1::2]), np.sort(sample)
+    best, least = _INTERVAL_COUNTS[0], math.inf
+    for count in (count for count in _INTERVAL_COUNTS if len(training) >= 100 * count):
+        knots = _knots(training, count)
+        slope, variance = _Moments(held_out, knots).merit(_Moments(training, knots).solve(origin))
+        if slope > 0 and variance < 0.995 * least:
+            best, least = count, variance
+    moments = _Moments(both, knots := _knots(both, best))
+    heights = moments.solve(origin)
+    return knots, heights, *moments.merit(heights)
+
+
+def _knots(ordered: Array, intervals: int) -> Array:
+    """Quantiles that crowd toward both ends, with 15 points beyond the outer ones."""
+    edge = min(15 / len(ordered), 0.1)
+    rising = np.sin(np.linspace(0, np.pi / 2, intervals + 1)) ** 2.5
+    levels = edge + (1 - 2 * edge) * rising / (rising + rising[::-1])
+    return np.unique(np.clip(quantiles(ordered, levels), _LOWEST, _HIGHEST))
+
+
+class _Moments:
+    """For the hat functions on `knots`: the sample means of their products, their derivatives, and x times those."""
+
+    def __init__(self, ordered: Array, knots: Array) -> None:
+        edges, size = np.searchsorted(ordered, knots), len(ordered)
+        counts, widths = np.diff(edges), np.diff(knots)
+        offsets = ordered[edges[0] : edges[-1]] - np.repeat(knots[:-1], counts)
+        # `reduceat` does not give 0 for an empty interval, which held-out data may have.
+        starts = edges[:-1] - edges[0]
+        first, second = (np.add.reduceat(np.append(offsets**k, 0), starts) * (counts > 0) / widths**k for k in (1, 2))
+        diagonal = np.append(counts - 2 * first + second, size - edges[-1]) + np.append(edges[0], second)
+        self._products = (np.diag(diagonal) + np.diag(first - second, 1) + np.diag(first - second, -1)) / size
+        self._derivatives, self._stretches = (
+            -np.diff(sums, prepend=0, append=0) / size
+            for sums in (counts / widths, counts * knots[:-1] / widths + first)
+        )
+
+    def solve(self, origin: float | None) -> Array:
+        products = self._products + 1e-12 * np.eye(len(self._products))
+        heights = np.linalg.solve(products, self._derivatives)
+        if origin is None:
+            return heights
+        stretches = self._stretches - origin * self._derivatives
+        correction = np.linalg.solve(products, stretches)
+        return heights - correction * (stretches @ heights) / (stretches @ correction)
+
+    def merit(self, heights: Array) -> tuple[float, float]:
+        slope = float(self._derivatives @ heights)
+        return slope, float(heights @ self._products @ heights) / slope**2 if slope else math.inf
