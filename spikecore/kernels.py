@@ -1,7 +1,9 @@
 """The passes over a tensor: Gram matrices, and contraction with vectors."""
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 
 import numpy as np
@@ -9,6 +11,10 @@ from numpy.typing import DTypeLike
 
 from spikecore.options import Array
 from spikecore.tensor import Box, Tensor
+from spikecore.threads import thread_count
+
+# OpenBLAS keeps a matrix-vector product of fewer than 460,800 entries on one thread.
+_ONE_CORE_SLAB = 450_000
 
 
 def outer(vectors: Sequence[Array]) -> Array:
@@ -94,7 +100,7 @@ class HalfContraction:
         for side, product in self._products.items():
             weights = product[:, *box[self._runs[1 - side]]].reshape(len(product), -1, order=self._layout)
             target = self.partials[side][:, *box[self._runs[side]]]
-            target += (weights @ (matrix if side else matrix.T)).reshape(target.shape, order=self._layout)
+            target += np.dot(weights, matrix if side else matrix.T).reshape(target.shape, order=self._layout)
 
     def images(self, mode: int) -> Array:
         """The contraction with the vectors of every other mode, one row for each row of the batch."""
@@ -109,10 +115,24 @@ class HalfContraction:
 
 def contract_halves(tensor: Tensor, batch: Sequence[Array], sides: Sequence[int]) -> HalfContraction:
     """Read the tensor once, and return its contractions for `sides`."""
-    contraction = HalfContraction(tensor, batch, sides, tensor.dtype)
-    for box in tensor.boxes():
-        contraction.add(box, tensor.read(box))
-    return contraction
+
+    def over(boxes: Iterable[Box]) -> HalfContraction:
+        contraction = HalfContraction(tensor, batch, sides, tensor.dtype)
+        for box in boxes:
+            contraction.add(box, tensor.read(box))
+        return contraction
+
+    if len(sides) == 1:
+        return over(tensor.boxes())
+    # The second product is nearly free only if the same core does both, while the slab is in its cache.
+    boxes, threads = list(tensor.boxes(_ONE_CORE_SLAB)), thread_count(tensor.size)
+    own, *shares = (boxes[k * len(boxes) // threads : (k + 1) * len(boxes) // threads] for k in range(threads))
+    with ThreadPoolExecutor(threads) as pool:
+        others = pool.map(over, shares)
+        total = over(own)
+    for other, side in itertools.product(others, sides):
+        total.partials[side] += other.partials[side]
+    return total
 
 
 def contract(tensor: Tensor, vectors: Sequence[Array], modes: Sequence[int]) -> list[Array]:

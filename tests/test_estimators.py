@@ -161,3 +161,15 @@ def test_init_is_checked_and_left_as_it_was():
     for bad in (init[:2], [np.zeros(5), *init[1:]], "svd"):
         with pytest.raises((ValueError, TypeError), match="init"):
             sc.power_iteration(X, init=bad)
+
+
+@pytest.mark.parametrize("threads", ["1", "2", "3"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_sweep_is_the_same_on_any_number_of_threads(threads, order, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    monkeypatch.setattr("os.cpu_count", lambda: 4)
+    X = np.asarray(spiked((150, 170, 190)), order=order)
+    start = [np.ones(size) for size in X.shape]
+    with pytest.warns(sc.ConvergenceWarning):
+        assert_factors(sc.power_iteration(X, init=start, max_iter=1), X, literal.power_steps(X, start, 1))
+    assert sc.sin_angle(sc.power_iteration(X), sc.tensor_svd(X)) < 1e-6
