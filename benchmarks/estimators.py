@@ -78,7 +78,7 @@ def measure(X):
     start = [np.random.default_rng(0).random(size) for size in X.shape]
     time = fastest([lambda: sc.power_iteration(X, init=start, tol=1e-4).factors[0]], spike.factors[0])
     if time < math.inf:
-        yield "power_iteration(init=random)", time, least_squares, spike.n_iter * read
+        yield "power_iteration(init=random)", time, least_squares, math.inf
     yield "tensor_svd", seconds(lambda: sc.tensor_svd(X)), least_squares, bare
     yield "spectral_norm", seconds(lambda: sc.spectral_norm(X)), math.inf, bare + sum(gram)
     yield "fit", seconds(lambda: sc.fit(X)), least_squares, min(gram) + 9 * read
@@ -111,7 +111,7 @@ if __name__ == "__main__":
     for title, value in [
         ("seconds", lambda ours, peer, bare: ours),
         ("peer / ours", lambda ours, peer, bare: peer / ours if peer < math.inf else ""),
-        ("ours / BLAS", lambda ours, peer, bare: ours / bare),
+        ("ours / BLAS", lambda ours, peer, bare: ours / bare if bare < math.inf else ""),
     ]:
         header(title, *(f"`{name}`" for name in names))
         for label, times in results.items():

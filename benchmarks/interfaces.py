@@ -47,7 +47,7 @@ def throughput(folder):
         bare = seconds(lambda: [execution.perform(task) for task in tasks]) / 12
         one = seconds(lambda: runner.run(plan(replicates=12), folder / "one", jobs=1), repeats=1, patience=0) / 12
     runner.run(plan(replicates=4), jobs=2)
-    two = seconds(lambda: runner.run(plan(replicates=24), folder / "two", jobs=2), repeats=1, patience=0) / 24
+    two = seconds(lambda: runner.run(plan(replicates=60), folder / "two", jobs=2), repeats=1, patience=0) / 60
     header("a replicate of Figure 4", "seconds", "replicates a second, against the first row")
     for label, time in [
         ("called directly, one thread", bare),

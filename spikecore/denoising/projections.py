@@ -8,7 +8,7 @@ import numpy as np
 from spikecore.denoising.modes import multiply, multiply_all, singular_values
 from spikecore.kernels import project
 from spikecore.options import Array
-from spikecore.tensor import Tensor
+from spikecore.tensor import SLAB, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,9 @@ class Projections:
         """Return the full tensor that the components add up to."""
         rest = [multiply_all(part, self.bases, [0, mode]) for mode, part in enumerate(components) if mode]
         total = multiply(sum(rest[1:], rest[0].copy()), self.bases[0], 0)
-        total += multiply_all(components[0], self.bases, [0])
+        rows = max(SLAB * len(total) // total.size, 1)  # A slab at a time, so that only one full tensor exists.
+        for first in range(0, len(total), rows):
+            total[first : first + rows] += multiply_all(components[0][first : first + rows], self.bases, [0])
         return total
 
 
