@@ -1,6 +1,5 @@
 """Bounded functions of the residuals, each tuned to a sample of them: Huber's, a gentle one, and a learned one."""
 
-import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
