@@ -9,7 +9,7 @@ reproduce: .venv/installed
 	$(BIN)/spikecore reproduce $(ARGS)
 
 test: .venv/installed
-	OPENBLAS_NUM_THREADS=$${OPENBLAS_NUM_THREADS:-1} $(BIN)/python -m pytest -n 2 $(ARGS)
+	OPENBLAS_NUM_THREADS=$${OPENBLAS_NUM_THREADS:-1} $(BIN)/python -m pytest -n 2 --dist loadscope $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
