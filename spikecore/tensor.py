@@ -16,7 +16,7 @@ Box: TypeAlias = tuple[slice, ...]
 
 SLAB = 2**20
 # With the sum of squares in this range, Gram matrices fit float32 and their squares fit float64.
-SAFE_ENERGY = (1e-12, 1e24)
+_SAFE_ENERGY = (1e-12, 1e24)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ def as_tensor(data: ArrayLike, name: str = "X", *, allow_zero: bool = False) -> 
     if mask is not None:
         raise ValueError(f"{name} has masked entries, which this method cannot skip; fill them, or use spikecore.fit")
     tensor = Tensor(array)
-    if SAFE_ENERGY[0] < tensor.energy < SAFE_ENERGY[1]:
+    if _SAFE_ENERGY[0] < tensor.energy < _SAFE_ENERGY[1]:
         return tensor
     largest, index = largest_entry(tensor)
     if math.isnan(largest):

@@ -39,10 +39,9 @@ def _grids(arguments: Namespace, chosen: list[str]) -> dict[str, dict[str, Any]]
     if arguments.replicates is not None:
         given["replicates"] = as_value("replicates", arguments.replicates, int, 1)
     known = {name: [*REGISTRY[name].axes, "replicates", "seed"] for name in chosen}
+    accepted = sorted({"replicates"}.union(*known.values()))
     for key in given:
-        require_known(
-            "parameter", key, {"replicates": None} | dict.fromkeys(k for keys in known.values() for k in keys)
-        )
+        require_known("parameter", key, accepted)
     return {name: {key: value for key, value in given.items() if key in known[name]} for name in chosen if given}
 
 
