@@ -10,13 +10,13 @@ from tensorly.decomposition import parafac
 from timing import header, peak_bytes, row, seconds, timed
 
 import spikecore as sc
-from spikecore.denoising.projections import Projections
-from spikecore.denoising.solver import solve
-from spikecore.power import power_sweep
+from spikecore.core.tensor import as_tensor
+from spikecore.papers.denoising.projections import Projections
+from spikecore.papers.denoising.solver import solve
+from spikecore.papers.power import power_sweep
 from spikecore.reproduce import experiments, peers, runner  # noqa: F401
 from spikecore.reproduce.experiment import REGISTRY
 from spikecore.reproduce.experiments.subspace import low_rank_signal
-from spikecore.tensor import as_tensor
 
 CUBE = (400, 400, 400)
 

@@ -2,16 +2,16 @@
 
 from spikecore import bounds, noise
 from spikecore.bounds import lambda_crit, lambda_sharp
-from spikecore.denoising.estimator import Denoised, denoise, dual_norm
 from spikecore.fitting.estimator import NoSignalWarning, fit
 from spikecore.fitting.result import FittedSpike
 from spikecore.loading import load_tensor
-from spikecore.norm import Bracket, spectral_norm
-from spikecore.power import power_iteration, tensor_svd
-from spikecore.robust import robust_hosvd, robust_tensor_svd
+from spikecore.papers.denoising.estimator import Denoised, denoise, dual_norm
+from spikecore.papers.norm import Bracket, spectral_norm
+from spikecore.papers.power import power_iteration, tensor_svd
+from spikecore.papers.robust import robust_hosvd, robust_tensor_svd
+from spikecore.papers.unfolding import hosvd, recursive_unfolding, square_unfolding
 from spikecore.simulation import Sample, simulate
 from spikecore.spike import ConvergenceWarning, Spike, sin_angle
-from spikecore.unfolding import hosvd, recursive_unfolding, square_unfolding
 
 __version__ = "0.1.0"
 

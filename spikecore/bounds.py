@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.options import Array
+from spikecore.core.options import Array
 
 
 def lambda_crit(d: ArrayLike, alpha: ArrayLike, p: ArrayLike) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spikecore.options import Array
+from spikecore.core.options import Array
 
 
 def load_tensor(path: str | os.PathLike[str], variable: str | None = None) -> Array:

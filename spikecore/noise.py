@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecore.options import Array, real
+from spikecore.core.options import Array, real
 
 __all__ = ["Cauchy", "Gaussian", "Law", "LogNormal", "Mixture", "Pareto", "StudentT"]
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from spikecore.kernels import outer
+from spikecore.core.kernels import outer
+from spikecore.core.options import Array, Seed, generator, integer, real, require_memory
+from spikecore.core.tensor import Tensor
 from spikecore.noise import Gaussian, Law
-from spikecore.options import Array, Seed, generator, integer, real, require_memory
 from spikecore.spike import Spike, orient, unit_factors
-from spikecore.tensor import Tensor
 
 _BLOCK = 2**16
 _GAUSSIAN = Gaussian()

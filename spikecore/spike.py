@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.kernels import inner, outer
-from spikecore.options import Array
-from spikecore.tensor import Tensor
+from spikecore.core.kernels import inner, outer
+from spikecore.core.options import Array
+from spikecore.core.tensor import Tensor
 
 
 class ConvergenceWarning(UserWarning):

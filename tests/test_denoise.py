@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spikecore as sc
-from spikecore.denoising import tuning
+from spikecore.papers.denoising import tuning
 from spikecore.reproduce.experiments.subspace import low_rank_signal
 
 NORMS = ["subspace", "latent", "overlapped"]

@@ -11,7 +11,7 @@ from tensorly.decomposition import parafac, tucker
 
 import spikecore as sc
 from spikecore import catoni
-from spikecore.robust import Partition
+from spikecore.papers.robust import Partition
 
 SHAPES = [(9, 14), (8, 11, 13), (6, 5, 7, 8), (4, 5, 3, 4, 6), (70, 3, 4)]
 TUNINGS = [{"theta": 0.2}, {"theta": 1e-4}, {"weight_guess": 3000, "sigma": 1}, {"weight_guess": 30}, {"sigma": 1}, {}]

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikecore.core.options import Seed, generator, integer
 from spikecore.fitting import checks
 from spikecore.fitting.observed import Data, observe
 from spikecore.fitting.residuals import Centre, Model
@@ -16,7 +17,6 @@ from spikecore.fitting.scores import Gentle, Huber, Learned
 from spikecore.fitting.scoring import State, gentle_stage, huber_stage, learned_stage
 from spikecore.fitting.start import Start, noise_ceiling, spectral_start
 from spikecore.fitting.tail import Tail
-from spikecore.options import Seed, generator, integer
 from spikecore.spike import warn_unconverged
 
 # Each stage stops when a step is this fraction of the statistical error.

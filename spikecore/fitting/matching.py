@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from spikecore.core.options import Array
 from spikecore.fitting.tail import quantiles
-from spikecore.options import Array
 
 _INTERVAL_COUNTS = (2, 4, 8, 16, 32, 64)
 # The sample has its quartiles near 0 and 1. Beyond these limits psi is flat.

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.kernels import other_modes
-from spikecore.options import Array
-from spikecore.tensor import Tensor, as_real_array
+from spikecore.core.kernels import other_modes
+from spikecore.core.options import Array
+from spikecore.core.tensor import Tensor, as_real_array
 
 _SAMPLE = 2**17
 # Entries this many times the typical one are capped: they are outliers either way, and their squares stay finite.

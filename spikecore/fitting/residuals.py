@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from spikecore.core.kernels import HalfContraction, halves, outer
+from spikecore.core.options import Array
+from spikecore.core.tensor import Box
 from spikecore.fitting.observed import Data
 from spikecore.fitting.scores import Reweighting, Score
-from spikecore.kernels import HalfContraction, halves, outer
-from spikecore.options import Array
-from spikecore.tensor import Box
 
 _SLAB = 2**17
 

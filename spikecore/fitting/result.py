@@ -7,15 +7,15 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikecore.core.kernels import outer
+from spikecore.core.options import Array
+from spikecore.core.tensor import as_real_array
 from spikecore.fitting.observed import Data
 from spikecore.fitting.residuals import Model
 from spikecore.fitting.scores import Gentle, Huber, Learned, Reweighting
 from spikecore.fitting.scoring import State, huber_score
 from spikecore.fitting.uncertainty import assess
-from spikecore.kernels import outer
-from spikecore.options import Array
 from spikecore.spike import Spike, orient
-from spikecore.tensor import as_real_array
 
 Loss: TypeAlias = Literal["learned", "huber", "gentle", "none"]
 _LOSSES: dict[type, Loss] = {Learned: "learned", Huber: "huber", Gentle: "gentle"}

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from spikecore.core.options import Array
 from spikecore.fitting.observed import Data
 from spikecore.fitting.tail import quantiles
-from spikecore.options import Array
 
 _ROUNDS = 5
 # A slice may count for nearly nothing, but not for nearly everything.

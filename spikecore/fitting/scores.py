@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spikecore.core.options import Array
 from spikecore.fitting.matching import match_score
 from spikecore.fitting.observed import Data
 from spikecore.fitting.tail import Tail, quantiles
-from spikecore.options import Array
 
 _REACH = 4
 _CELLS = 2**15

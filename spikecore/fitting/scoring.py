@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spikecore.core.options import Array
 from spikecore.fitting.observed import Data
 from spikecore.fitting.residuals import Centre, Model, Sums, centre_of, centred_images, sweep
 from spikecore.fitting.scales import slice_scales
 from spikecore.fitting.scores import Gentle, Huber, Learned, Reweighting, Score
 from spikecore.fitting.tail import Tail
-from spikecore.options import Array
 
 _LEAST_TRUST = 1e-3
 _RETUNING_STEPS = 20

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from spikecore.core.kernels import gram, project
+from spikecore.core.options import Array
+from spikecore.core.singular import left_singular, top_eigenvector
+from spikecore.core.tensor import Tensor
 from spikecore.fitting.observed import Data
 from spikecore.fitting.residuals import Model, Slabs, centre_of, centred_images, sweep
 from spikecore.fitting.scores import Reweighting, Score
-from spikecore.kernels import gram, project
-from spikecore.options import Array
-from spikecore.power import climb
-from spikecore.singular import left_singular, top_eigenvector
-from spikecore.tensor import Tensor
-from spikecore.unfolding import hosvd_factors
+from spikecore.papers.power import climb
+from spikecore.papers.unfolding import hosvd_factors
 
 _LARGEST_GRAM = 800
 _POLISHING_SWEEPS = 8

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecore.options import Array
+from spikecore.core.options import Array
 
 
 def quantiles(ordered: Array, levels: list[float] | Array) -> list[float]:

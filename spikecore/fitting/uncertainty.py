@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from spikecore.core.options import Array
 from spikecore.fitting.observed import Data
 from spikecore.fitting.residuals import Model
 from spikecore.fitting.scoring import State
-from spikecore.options import Array
 
 
 def assess(data: Data, state: State) -> tuple[Model, float, list[Array]]:

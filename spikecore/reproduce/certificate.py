@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize, special
 
+from spikecore.core.options import Array
 from spikecore.noise import Pareto
-from spikecore.options import Array
 
 _LAYER_RATIO = 1.5
 

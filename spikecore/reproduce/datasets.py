@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from spikecore.core.options import Array
 from spikecore.loading import load_tensor
-from spikecore.options import Array
 
 AMINO_URL = "https://raw.githubusercontent.com/andrewssobral/nway/a6dc5b3970ef395c03fc7e6dc1ea2fc105185b86/claus.mat"
 AMINO_HASH = "sha256:383f0475e608c6628f63e52da8db7711dd33dd00cc4ace100b09a1ffa8a63aae"

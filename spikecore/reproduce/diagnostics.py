@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 import spikecore as sc
-from spikecore.options import Array
+from spikecore.core.options import Array
 from spikecore.reproduce.draws import quietly
 
 RESULT_FORMAT = 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import spikecore as sc
-from spikecore.options import Array
+from spikecore.core.options import Array
 from spikecore.reproduce.experiment import Point
 from spikecore.reproduce.laws import law_named
 

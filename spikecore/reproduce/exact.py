@@ -6,8 +6,8 @@ from functools import reduce
 
 import numpy as np
 
-from spikecore.denoising.modes import unfold
-from spikecore.options import Array
+from spikecore.core.options import Array
+from spikecore.papers.denoising.modes import unfold
 
 
 def lemma_1_moments(u: Array, w: Array, weight: float) -> tuple[Array, Array]:

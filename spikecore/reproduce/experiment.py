@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-from spikecore.options import require_memory
+from spikecore.core.options import require_memory
 from spikecore.reproduce import revisions
 from spikecore.reproduce.laws import law_named
 from spikecore.reproduce.parameters import Value, as_value, as_values, require_known

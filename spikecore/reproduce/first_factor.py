@@ -1,81 +1,127 @@
-"""The first factor of each estimator in Figures 4-7, for many weights from one pass over the noise.
+"""The first factor of several estimators at many weights, from one pass over the noise.
 
 Adding ``extra * u w'`` to an unfolding changes each group's Gram matrix by a matrix of rank two, and each
-contraction by a multiple of a factor. Both updates are exact, and tests compare them with the public functions.
+contraction by a multiple of the factors. Both updates are exact; notebook 06 asserts that they equal the plain calls.
 """
 
-from collections.abc import Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from spikecore.kernels import contract, grouped_grams, outer, unfolding_blocks
-from spikecore.options import Array
-from spikecore.robust import Partition, Tuning, cross_step, robust_factor
+from spikecore.core.kernels import grouped_grams, outer
+from spikecore.core.options import Array
+from spikecore.core.singular import top_eigenvector
+from spikecore.core.tensor import Tensor
+from spikecore.papers.robust import Partition, Tuning, cross_step, robust_factor, robust_hosvd, robust_tensor_svd
+from spikecore.papers.unfolding import hosvd
 from spikecore.simulation import Sample
-from spikecore.singular import top_eigenvector
-from spikecore.tensor import Tensor
+from spikecore.spike import Spike
 
 
-class _GroupedGrams:
+def first_factors(sample: Sample, calls: Sequence[tuple[float, Callable[[Array], Any]]]) -> list[Array]:
+    """For each ``(weight, estimator)``, the first factor that it finds in `sample` with its weight changed to that.
+
+    `hosvd` and the two robust estimators, also with options set by `functools.partial`, share their Gram
+    matrices. Any other function gets the tensor, and returns a `Spike` or one vector for each mode.
+    """
+    shared, found, steps = _SharedGrams(sample), {}, {}
+    unwrapped = [(f.func, f.keywords) if isinstance(f, partial) else (f, {}) for _, f in calls]
+    # HOSVD comes last, since it can add up the groups of a robust estimator.
+    for index in sorted(range(len(calls)), key=lambda index: unwrapped[index][0] is hosvd):
+        (weight, estimator), (function, options) = calls[index], unwrapped[index]
+        if function is hosvd:
+            found[index] = top_eigenvector(shared.whole(weight))
+        elif function is robust_hosvd:
+            found[index] = shared.robust(weight, **options)
+        elif function is robust_tensor_svd:
+            steps[index] = shared.split_starts(weight, **options)
+        else:
+            result = estimator(_reweighted(sample, weight))
+            found[index] = np.asarray((result.factors if isinstance(result, Spike) else result)[0], float)
+    found |= dict(zip(steps, _cross_steps(sample, list(steps.values())), strict=True))
+    return [found[index] for index in range(len(calls))]
+
+
+def _reweighted(sample: Sample, weight: float) -> Array:
+    """A new array each time, so that a reader's function may write to it."""
+    first, *others = sample.spike.factors
+    tensor = outer([v.astype(sample.tensor.dtype) for v in ((weight - sample.spike.weight) * first, *others)])
+    tensor += sample.tensor
+    return tensor
+
+
+class _Groups:
+    """The Gram matrices of one mode's groups of fibres, at any weight."""
+
     def __init__(self, sample: Sample, mode: int, labels: Array, count: int) -> None:
-        self._sample, self._mode, self._labels, self._count = sample, mode, labels, count
-        self._base = grouped_grams(Tensor(sample.tensor), mode, labels, count)
-
-    @cached_property
-    def _slopes(self) -> tuple[Array, Array]:
-        """For each group, the sum of w times the fibre and the sum of w**2."""
-        tensor, factors = Tensor(self._sample.tensor), self._sample.spike.factors
-        loadings = outer(factors[: self._mode] + factors[self._mode + 1 :])
-        images = np.zeros((tensor.shape[self._mode], self._count))
-        for box, block in unfolding_blocks(tensor, [self._mode]):
-            spread = np.zeros((block.shape[1], self._count), tensor.dtype)
-            spread[np.arange(len(spread)), self._labels[box].ravel()] = loadings[box].ravel()
-            images += block @ spread
-        return images.T, np.bincount(self._labels.ravel(), loadings.ravel() ** 2, self._count)
+        factors, self._weight = sample.spike.factors, sample.spike.weight
+        # With w as a border, the last row holds each group's sum of w times the fibre, and its sum of w**2.
+        grams = grouped_grams(Tensor(sample.tensor), mode, labels, count, outer(factors[:mode] + factors[mode + 1 :]))
+        self._factor, self._base = factors[mode], grams[:, :-1, :-1]
+        self._images, self._masses = grams[:, -1, :-1], grams[:, -1, -1:]
 
     def at(self, weight: float) -> Array:
-        grams = self._base.copy()
-        if extra := weight - self._sample.spike.weight:
-            factor = self._sample.spike.factors[self._mode]
-            for matrix, image, mass in zip(grams, *self._slopes, strict=True):
-                pair = np.stack([factor, extra * (image + extra * mass / 2 * factor)])
-                matrix += pair.T @ pair[::-1].copy()
+        extra = weight - self._weight
+        partners = extra * (self._images + extra * self._masses / 2 * self._factor)
+        pairs = np.stack(np.broadcast_arrays(self._factor, partners), axis=1)
+        grams = pairs.swapaxes(1, 2) @ pairs[:, ::-1].copy()
+        grams += self._base
         return grams
 
 
-class FirstFactor:
-    """Estimates from `sample` with its weight changed at will. `split` says which robust method is wanted."""
+class _SharedGrams:
+    def __init__(self, sample: Sample) -> None:
+        self._sample, self._tensor = sample, sample.tensor
+        self._groups: dict[tuple[Any, ...], _Groups] = {}
 
-    def __init__(self, sample: Sample, groups: int, rng: int, *, split: bool) -> None:
-        self._sample, self._split = sample, split
-        self._partition = Partition.draw(sample.tensor.shape, groups, rng)
-        self._grams: dict[int, _GroupedGrams] = {}
+    def whole(self, weight: float) -> Array:
+        known = (groups for (mode, *_), groups in self._groups.items() if mode == 0)
+        groups = next(known, None) or self._grouped(Partition.draw(self._tensor.shape, 1, 0), 0, split=False)
+        return groups.at(weight).sum(axis=0)
 
-    def hosvd(self, weight: float) -> Array:
-        return top_eigenvector(self._grams_at(0, weight).sum(axis=0))
+    def robust(self, weight: float, **options: Any) -> Array:
+        partition, tuning = self._settings(**options)
+        grams = self._grouped(partition, 0, split=False).at(weight)
+        return robust_factor(grams, self._tensor.size, tuning, self._tensor.dtype)
 
-    def robust(self, weight: float, tuning: Tuning) -> Array:
-        """The first factor of `robust_tensor_svd` if `split`, or else of `robust_hosvd`."""
-        tensor, partition = self._sample.tensor, self._partition
-        if not self._split:
-            return robust_factor(self._grams_at(0, weight), tensor.size, tuning, tensor.dtype)
-        modes = range(tensor.ndim - 1)
-        starts = [partition.half_factors(self._grams_at(mode, weight), tuning, tensor.dtype) for mode in modes]
-        return cross_step(partial(self._contract, weight), starts, partition.side, [0])[0]
+    def split_starts(self, weight: float, **options: Any) -> tuple[float, list[list[Array]], Array]:
+        partition, tuning = self._settings(**options)
+        grams = (self._grouped(partition, mode, split=True).at(weight) for mode in range(self._tensor.ndim - 1))
+        return weight, [partition.half_factors(each, tuning, self._tensor.dtype) for each in grams], partition.side
 
-    def _grams_at(self, mode: int, weight: float) -> Array:
-        if mode not in self._grams:
-            partition = self._partition
-            labels = partition.split_labels(mode) if self._split else partition.labels(mode)
-            self._grams[mode] = _GroupedGrams(self._sample, mode, labels, (1 + self._split) * partition.count(mode))
-        return self._grams[mode].at(weight)
+    def _settings(
+        self, groups: Any = None, theta: Any = None, weight_guess: Any = None, sigma: Any = None, rng: Any = 0
+    ) -> tuple[Partition, Tuning]:
+        tuning = Tuning.checked(Tensor(self._tensor), [0], groups, theta, weight_guess, sigma)
+        return Partition.draw(self._tensor.shape, tuning.groups, rng), tuning
 
-    def _contract(self, weight: float, vectors: Sequence[Array], modes: Sequence[int]) -> list[Array]:
-        truth = self._sample.spike
-        cosines = np.array([vector @ factor for vector, factor in zip(vectors, truth.factors, strict=True)])
-        images = contract(Tensor(self._sample.tensor), vectors, modes)
-        return [
-            image + (weight - truth.weight) * np.delete(cosines, mode).prod() * truth.factors[mode]
-            for mode, image in zip(modes, images, strict=True)
-        ]
+    def _grouped(self, partition: Partition, mode: int, *, split: bool) -> _Groups:
+        count = (1 + split) * partition.count(mode)
+        if (key := (mode, split, count, partition.seeds[mode])) not in self._groups:
+            labels = partition.split_labels(mode) if split else partition.labels(mode)
+            self._groups[key] = _Groups(self._sample, mode, labels, count)
+        return self._groups[key]
+
+
+def _cross_steps(sample: Sample, steps: Sequence[tuple[float, list[list[Array]], Array]]) -> list[Array]:
+    """A step needs the tensor only through its contraction with the middle modes' starts: one read serves all."""
+    if not steps:
+        return []
+    tensor, (first, *middle, last) = sample.tensor, sample.spike.factors
+    probes = np.array(
+        [outer([np.ones(1), *(pair[side] for pair in starts[1:])]).ravel() for _, starts, _ in steps for side in (0, 1)]
+    )
+    matrices = probes.astype(tensor.dtype) @ tensor.reshape(len(first), -1, len(last))
+    cosines, factors = probes @ outer([np.ones(1), *middle]).ravel(), []
+
+    def contraction(row: int, extra: float, starts: list[Array], vectors: Sequence[Array], modes: Any) -> list[Array]:
+        own = row + (vectors[0] is starts[1])
+        matrix = matrices[:, own] + extra * cosines[own] * np.outer(first, last)
+        return [vectors[0] @ matrix if mode else matrix @ vectors[1] for mode in modes]
+
+    for number, (weight, starts, side) in enumerate(steps):
+        on_matrices = partial(contraction, 2 * number, weight - sample.spike.weight, starts[0])
+        factors.append(cross_step(on_matrices, starts[:1], side, [0])[0])
+    return factors

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikecore import noise
-from spikecore.options import Array
+from spikecore.core.options import Array
 from spikecore.reproduce.parameters import as_value, require_known
 
 

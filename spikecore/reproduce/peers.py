@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import spikecore as sc
-from spikecore.options import Array
+from spikecore.core.options import Array
 from spikecore.reproduce.draws import quietly
 
 

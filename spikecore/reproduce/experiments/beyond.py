@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import spikecore as sc
-from spikecore.options import Array
+from spikecore.core.options import Array
 from spikecore.reproduce.diagnostics import least_squares
 from spikecore.reproduce.draws import Draw, quietly
 from spikecore.reproduce.experiment import Measured, Point, experiment

@@ -3,12 +3,12 @@
 import numpy as np
 
 import spikecore as sc
-from spikecore.kernels import gram, outer
-from spikecore.options import Array
-from spikecore.power import climb, peak_start, power_sweep
+from spikecore.core.kernels import gram, outer
+from spikecore.core.options import Array
+from spikecore.core.tensor import Tensor
+from spikecore.papers.power import climb, peak_start, power_sweep
 from spikecore.reproduce.draws import Draw, quietly, tilted
 from spikecore.reproduce.experiment import Measured, Point, experiment
-from spikecore.tensor import Tensor
 
 GAUSSIAN_NORM = 2.87
 

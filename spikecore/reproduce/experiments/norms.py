@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import spikecore as sc
-from spikecore.options import Array
+from spikecore.core.options import Array
 from spikecore.reproduce.certificate import dense_bound
 from spikecore.reproduce.draws import Draw
 from spikecore.reproduce.experiment import Measured, Point, experiment

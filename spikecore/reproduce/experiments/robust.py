@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 import spikecore as sc
-from spikecore.catoni import Scales, lepski, truncated_mean
-from spikecore.kernels import contract, outer
-from spikecore.options import Array
-from spikecore.power import peak_start
+from spikecore.core.kernels import contract, outer
+from spikecore.core.options import Array
+from spikecore.core.tensor import Tensor
+from spikecore.papers.catoni import Scales, lepski, truncated_mean
+from spikecore.papers.power import peak_start
+from spikecore.papers.robust import Partition, Tuning, last_pieces
 from spikecore.reproduce.draws import Draw, tilted
 from spikecore.reproduce.experiment import Measured, Point, experiment
-from spikecore.robust import Partition, Tuning, last_pieces
-from spikecore.tensor import Tensor
 
 _NOTEBOOK = "05_robust_estimator"
 

@@ -1,18 +1,19 @@
 """Auddy and Yuan's Figures 4-7, and the ablations beside them. The weight is ``amplitude * d**xi``."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import spikecore as sc
-from spikecore.kernels import gram
-from spikecore.options import Array
+from spikecore.core.kernels import gram
+from spikecore.core.options import Array
+from spikecore.core.singular import top_eigenvector
+from spikecore.core.tensor import Tensor
+from spikecore.papers.robust import Tuning
 from spikecore.reproduce.experiment import Measured, Point, experiment
-from spikecore.reproduce.first_factor import FirstFactor
-from spikecore.robust import Tuning
-from spikecore.singular import top_eigenvector
-from spikecore.tensor import Tensor
+from spikecore.reproduce.first_factor import first_factors
 
 
 def _pareto(cell: Point) -> sc.noise.Law:
@@ -37,11 +38,16 @@ def _tuning(variant: Point) -> Tuning:
 
 def _overlaps(cell: Point, variants: list[Point], seed: int, law: sc.noise.Law, *, split: bool) -> Measured:
     sample = _draw(cell, law, min(_weight(cell, variant) for variant in variants), seed)
-    shared = {groups: FirstFactor(sample, groups, seed + 1, split=split) for groups in {v.groups for v in variants}}
-    for variant in variants:
-        first, weight = shared[variant.groups], _weight(cell, variant)
-        estimate = first.hosvd(weight) if variant.estimator == "hosvd" else first.robust(weight, _tuning(variant))
-        yield (abs(estimate @ sample.spike.factors[0]),)
+    calls = [
+        (_weight(cell, v), sc.hosvd if v.estimator == "hosvd" else _robust(v, v.groups, seed + 1, split))
+        for v in variants
+    ]
+    return [(abs(estimate @ sample.spike.factors[0]),) for estimate in first_factors(sample, calls)]
+
+
+def _robust(variant: Point, groups: int, seed: int, split: bool) -> Any:
+    options = {name: getattr(variant, name, None) for name in ("theta", "weight_guess")}
+    return partial(sc.robust_tensor_svd if split else sc.robust_hosvd, groups=groups, sigma=1, rng=seed, **options)
 
 
 def _shown_in(notebook: str, law: Callable[[Point], sc.noise.Law]) -> dict[str, Any]:
@@ -118,12 +124,12 @@ def _ingredient(sample: sc.Sample, variant: Point, seed: int) -> Array:
         case ["deleted", "diagonal"]:
             return _without_diagonal(tensor)
         case ["catoni", groups]:
-            return FirstFactor(sample, int(groups), seed, split=False).robust(weight, _tuning(variant))
+            return first_factors(sample, [(weight, _robust(variant, int(groups), seed, False))])[0]
         case ["clip", rule]:
             typical = float(np.median(np.abs(tensor[:, :, :4])))
             level = {"median": 2 * typical, "5": 5.0, "high": len(tensor) ** 0.75}[rule]
             return _without_diagonal(tensor.clip(-level, level))
-    return FirstFactor(sample, 6, seed, split=True).robust(weight, _tuning(variant))
+    return first_factors(sample, [(weight, _robust(variant, 6, seed, True))])[0]
 
 
 def _ablation(cell: Point, variants: list[Point], seed: int, law: sc.noise.Law) -> Measured:

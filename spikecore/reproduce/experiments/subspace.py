@@ -7,15 +7,15 @@ from functools import cache
 import numpy as np
 
 import spikecore as sc
-from spikecore.denoising.tuning import suggested_penalty
-from spikecore.kernels import outer
-from spikecore.options import Array
+from spikecore.core.kernels import outer
+from spikecore.core.options import Array
+from spikecore.core.singular import left_singular
+from spikecore.core.tensor import Tensor
+from spikecore.papers.denoising.tuning import suggested_penalty
 from spikecore.reproduce.datasets import amino_acids
 from spikecore.reproduce.draws import Draw, quietly
 from spikecore.reproduce.experiment import Measured, Point, experiment
 from spikecore.reproduce.peers import tensorly_cp
-from spikecore.singular import left_singular
-from spikecore.tensor import Tensor
 
 _NOTEBOOK = "09_subspace_norm"
 POSTER_SHAPE, POSTER_WEIGHTS = (20, 30, 40), (10.0, 20.0)

@@ -3,9 +3,9 @@
 import numpy as np
 
 import spikecore as sc
+from spikecore.core.singular import top_eigenvector
 from spikecore.reproduce.draws import Draw, quietly
 from spikecore.reproduce.experiment import Measured, Point, experiment
-from spikecore.singular import top_eigenvector
 
 _NOTEBOOK = "08_unfolding"
 _SIZES = {3: (10, 80), 4: (7, 20), 5: (5, 14)}

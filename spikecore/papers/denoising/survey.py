@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-from spikecore.denoising import tuning
-from spikecore.denoising.modes import singular_values
-from spikecore.denoising.projections import Projections
-from spikecore.options import Array
-from spikecore.singular import Decomposition
-from spikecore.tensor import Tensor
+from spikecore.core.options import Array
+from spikecore.core.singular import Decomposition
+from spikecore.core.tensor import Tensor
+from spikecore.papers.denoising import tuning
+from spikecore.papers.denoising.modes import singular_values
+from spikecore.papers.denoising.projections import Projections
 
 # Noise below this fraction of a typical entry is lost in the rounding of a Gram matrix.
 _ROUNDING = 1e-7

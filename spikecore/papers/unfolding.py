@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.kernels import project
-from spikecore.options import Array
-from spikecore.singular import left_singular
+from spikecore.core.kernels import project
+from spikecore.core.options import Array
+from spikecore.core.singular import left_singular
+from spikecore.core.tensor import Tensor, as_tensor
 from spikecore.spike import Spike, spike_along
-from spikecore.tensor import Tensor, as_tensor
 
 
 def hosvd(X: ArrayLike) -> Spike:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.options import Array
+from spikecore.core.options import Array
 
 Box: TypeAlias = tuple[slice, ...]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecore.options import Array
+from spikecore.core.options import Array
 
 
 @dataclass(frozen=True, eq=False)

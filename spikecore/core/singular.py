@@ -6,12 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from spikecore.kernels import gram, other_modes, project, unfolding_blocks
-from spikecore.options import Array
-from spikecore.tensor import Tensor
+from spikecore.core.kernels import gram, other_modes, project, unfolding_blocks
+from spikecore.core.options import Array
+from spikecore.core.tensor import Tensor
 
 # Past this many rows, Lanczos iteration is cheaper than forming and solving the Gram matrix.
 _DENSE_ROWS = 800
+# The same for one eigenvector of a matrix that is already formed.
+_DENSE_EIGENVECTOR = 160
 
 
 def top_eigenpairs(matrix: Array, count: int = 1) -> tuple[Array, Array]:
@@ -22,7 +24,10 @@ def top_eigenpairs(matrix: Array, count: int = 1) -> tuple[Array, Array]:
 
 
 def top_eigenvector(matrix: Array) -> Array:
-    return top_eigenpairs(matrix)[1][:, 0]
+    if len(matrix) <= _DENSE_EIGENVECTOR or not matrix.any():
+        return top_eigenpairs(matrix)[1][:, 0]
+    start = np.random.default_rng(0).standard_normal(len(matrix))
+    return scipy.sparse.linalg.eigsh(matrix, 1, which="LA", v0=start, tol=1e-12)[1][:, 0]
 
 
 class Decomposition:

@@ -9,9 +9,9 @@ from functools import reduce
 import numpy as np
 from numpy.typing import DTypeLike
 
-from spikecore.options import Array
-from spikecore.tensor import Box, Tensor
-from spikecore.threads import thread_count
+from spikecore.core.options import Array
+from spikecore.core.tensor import Box, Tensor
+from spikecore.core.threads import thread_count
 
 # OpenBLAS keeps a matrix-vector product of fewer than 460,800 entries on one thread.
 _ONE_CORE_SLAB = 450_000
@@ -25,11 +25,11 @@ def other_modes(ndim: int, modes: Sequence[int]) -> list[int]:
     return [mode for mode in range(ndim) if mode not in modes]
 
 
-def _fibre_boxes(tensor: Tensor, modes: Sequence[int]) -> Iterator[tuple[Box, Array]]:
+def _fibre_boxes(tensor: Tensor, modes: Sequence[int], products: int = 1) -> Iterator[tuple[Box, Array]]:
     """Yield slabs that hold `modes` whole, with those axes moved to the front, and their box in the other modes."""
     others = other_modes(tensor.ndim, modes)
-    # Large enough for a matrix product to run at full speed, small against the tensor.
-    entries = min(max(tensor.size // 8, 2**18), 2**21)
+    # Large enough for each of its matrix products to run at full speed, small against the tensor.
+    entries = min(max(tensor.size // 8, 2**18), products * 2**21)
     for box in tensor.boxes(entries, whole=modes):
         yield tuple(box[mode] for mode in others), tensor.read(box).transpose(*modes, *others)
 
@@ -50,18 +50,29 @@ def gram(tensor: Tensor, modes: Sequence[int]) -> Array:
     return total
 
 
-def grouped_grams(tensor: Tensor, mode: int, labels: Array, count: int) -> Array:
-    """Return one Gram matrix for each label. `labels` has one entry for each fibre of `mode`."""
+def grouped_grams(tensor: Tensor, mode: int, labels: Array, count: int, border: Array | None = None) -> Array:
+    """Return one Gram matrix for each label. `labels` has one entry for each fibre of `mode`.
+
+    `border`, shaped like `labels`, lengthens each fibre by one entry.
+    """
     size = tensor.shape[mode]
-    totals = np.zeros((count, size, size))
-    for box, block in _fibre_boxes(tensor, [mode]):
-        fibres = np.moveaxis(block, 0, -1)
+    length = size + (border is not None)
+    totals = np.zeros((count, length, length))
+    for box, block in _fibre_boxes(tensor, [mode], count):
         flat = labels[box].ravel()
-        ends = np.cumsum(np.bincount(flat, minlength=count))
-        for total, members in zip(totals, np.split(np.argsort(flat, kind="stable"), ends[:-1]), strict=True):
-            if members.size:
-                chosen = fibres[np.unravel_index(members, fibres.shape[:-1])]
-                total += chosen.T @ chosen
+        order, ends = np.argsort(flat, kind="stable"), np.cumsum(np.bincount(flat, minlength=count))
+        # Gather in the direction in which memory runs.
+        if abs(block.strides[0]) == min(map(abs, block.strides)):
+            columns = np.empty((length, len(order)), block.dtype, order="F")
+            columns.T[:, :size] = np.moveaxis(block, 0, -1)[np.unravel_index(order, block.shape[1:])]
+        else:
+            columns = np.empty((length, len(order)), block.dtype)
+            for row, target in zip(block, columns, strict=False):
+                row.copy().take(order, out=target, mode="wrap")  # The copy brings the row into the cache.
+        if border is not None:
+            columns[size] = border[box].ravel()[order]
+        for total, fibres in zip(totals, np.split(columns, ends[:-1], axis=1), strict=True):
+            total += fibres @ fibres.T
     return totals
 
 

@@ -7,14 +7,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.denoising.modes import singular_values
-from spikecore.denoising.projections import Projections
-from spikecore.denoising.solver import WORKSPACE, solve
-from spikecore.denoising.survey import Survey
-from spikecore.denoising.tuning import suggested_penalty
-from spikecore.options import Array, integer, real, require_memory
+from spikecore.core.options import Array, integer, real, require_memory
+from spikecore.core.tensor import as_tensor
+from spikecore.papers.denoising.modes import singular_values
+from spikecore.papers.denoising.projections import Projections
+from spikecore.papers.denoising.solver import WORKSPACE, solve
+from spikecore.papers.denoising.survey import Survey
+from spikecore.papers.denoising.tuning import suggested_penalty
 from spikecore.spike import warn_unconverged
-from spikecore.tensor import as_tensor
 
 Norm: TypeAlias = Literal["subspace", "latent", "overlapped"]
 

@@ -7,38 +7,76 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import scipy
 
-from spikecore.options import Array
+from spikecore.core.options import Array
 
 # asinh(x) / x as a series in x**2.
 _SERIES = [(-1 / 4) ** k * math.comb(2 * k, k) / (2 * k + 1) for k in range(7)]
+# Up to this size an eigendecomposition costs less than a search for a way round it.
+_SMALL_MATRIX = 40
+# Past this, adding the change to the matrix would cancel more than a digit.
+_LARGEST_ARGUMENT = 30
 
 
 def truncated_mean(sums: Array, theta: float, dtype: Any = np.float64) -> Array:
     """Return the mean of ``asinh(theta * S) / theta`` over the matrices S in `sums`, to the precision of `dtype`."""
     total = np.zeros(sums.shape[1:])
     for matrix in sums:
-        total += _truncate(matrix, theta, np.dtype(dtype))
+        if (change := _small_change(matrix, theta, np.dtype(dtype))) is not None:
+            total += matrix
+            total += change
+        elif dtype == np.float32:  # NumPy would solve it in float64.
+            total += _from_spectrum(*scipy.linalg.eigh(matrix.astype(dtype), driver="evd", check_finite=False), theta)
+        else:
+            total += _from_spectrum(*np.linalg.eigh(matrix), theta)
     return total / len(sums)
 
 
-def _truncate(matrix: Array, theta: float, dtype: np.dtype[Any]) -> Array:
-    # A small argument needs two or three matrix products in place of an eigendecomposition.
-    if theta * np.linalg.norm(matrix) < 1:
-        scaled = (theta * matrix).astype(dtype)
-        square = scaled @ scaled.T
-        radius = float(np.linalg.norm(square))
-        terms = next((k for k in range(2, len(_SERIES)) if abs(_SERIES[k]) * radius**k < np.finfo(dtype).eps), None)
-        if terms is not None:
-            correction = _SERIES[terms - 1] * square
-            for coefficient in reversed(_SERIES[1 : terms - 1]):
-                correction = coefficient * square + correction @ square
-            return matrix + matrix.astype(dtype) @ correction
-    return _from_spectrum(*np.linalg.eigh(matrix), theta)
+def _small_change(matrix: Array, theta: float, dtype: np.dtype[Any]) -> Array | None:
+    """``asinh(theta * S) / theta - S`` by a few matrix products, or None if its series would be long.
+
+    A strong signal makes one eigenvalue large, so that one is treated apart.
+    """
+    if len(matrix) < _SMALL_MATRIX or theta * np.linalg.norm(matrix) > _LARGEST_ARGUMENT:
+        return None
+    rest, eps = np.multiply(matrix, theta, dtype=dtype), np.finfo(dtype).eps
+    value, vector = _dominant_pair(rest)
+    rest -= np.outer(value * vector, vector)
+    if np.linalg.norm(rest) >= 1:
+        return None
+    square = rest @ rest.T
+    radius = float(np.linalg.norm(square))
+    # The dominant eigenvalue sets the size of the result, and so of its rounding.
+    allowed = eps * max(abs(math.asinh(value)), math.sqrt(radius))
+    if (terms := next((k for k in range(2, 7) if abs(_SERIES[k]) * radius ** (k + 0.5) <= allowed), None)) is None:
+        return None
+    series = _SERIES[terms - 1] * square
+    for coefficient in reversed(_SERIES[1 : terms - 1]):
+        series = coefficient * square + series @ square
+    change = rest @ series
+    change += np.outer((math.asinh(value) - value) * vector, vector)
+    return np.multiply(change, 1 / theta, dtype=np.float64)
+
+
+def _dominant_pair(matrix: Array) -> tuple[float, Array]:
+    """The eigenpair of largest magnitude by power iteration; zero unless each step cuts the residual to a third."""
+    vector, last = matrix[np.abs(matrix[0]).argmax()], math.inf
+    while length := np.linalg.norm(vector):
+        vector = vector / length
+        image = matrix @ vector
+        value = float(vector @ image)
+        if (residual := np.linalg.norm(image - value * vector)) <= 4 * np.finfo(matrix.dtype).eps * abs(value):
+            return value, vector
+        if residual > last / 3:
+            break
+        vector, last = image, residual
+    return 0.0, vector
 
 
 def _from_spectrum(values: Array, vectors: Array, theta: float) -> Array:
-    return (vectors * (np.arcsinh(theta * values) / theta)) @ vectors.T
+    shrunk = np.arcsinh(theta * values.astype(np.float64)) / theta
+    return (vectors * shrunk.astype(vectors.dtype)) @ vectors.T
 
 
 @dataclass(frozen=True)

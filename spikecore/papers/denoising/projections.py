@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecore.denoising.modes import multiply, multiply_all, singular_values
-from spikecore.kernels import project
-from spikecore.options import Array
-from spikecore.tensor import SLAB, Tensor
+from spikecore.core.kernels import project
+from spikecore.core.options import Array
+from spikecore.core.tensor import SLAB, Tensor
+from spikecore.papers.denoising.modes import multiply, multiply_all, singular_values
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.kernels import gram, other_modes
-from spikecore.options import Array, Seed, generator
-from spikecore.power import attainable, search
+from spikecore.core.kernels import gram, other_modes
+from spikecore.core.options import Array, Seed, generator
+from spikecore.core.tensor import Tensor, as_tensor
+from spikecore.papers.power import attainable, search
 from spikecore.spike import spike_along
-from spikecore.tensor import Tensor, as_tensor
 
 _LARGEST_GRAM = 1024
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.kernels import contract, contract_halves, halves
-from spikecore.options import Array, Seed, generator, integer, real
+from spikecore.core.kernels import contract, contract_halves, halves
+from spikecore.core.options import Array, Seed, generator, integer, real
+from spikecore.core.tensor import Tensor, as_tensor, largest_entry
+from spikecore.papers.unfolding import hosvd_factors
 from spikecore.spike import Spike, spike_along, unit_factors, unit_sine, warn_unconverged
-from spikecore.tensor import Tensor, as_tensor, largest_entry
-from spikecore.unfolding import hosvd_factors
 
 _SWEEPS_A_ROUND = 10
 # Past this many entries the wait matters more than the last digits of a start, or than a start that lags far behind.

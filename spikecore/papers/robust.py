@@ -9,12 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.catoni import Scales, lepski, truncated_mean
-from spikecore.kernels import contract, grouped_grams
-from spikecore.options import Array, Seed, generator, integer, real
-from spikecore.singular import top_eigenpairs, top_eigenvector
+from spikecore.core.kernels import contract, grouped_grams
+from spikecore.core.options import Array, Seed, generator, integer, real
+from spikecore.core.singular import top_eigenpairs, top_eigenvector
+from spikecore.core.tensor import Tensor, as_tensor
+from spikecore.papers.catoni import Scales, lepski, truncated_mean
 from spikecore.spike import Spike, spike_along
-from spikecore.tensor import Tensor, as_tensor
 
 MAX_MODE_SIZE = 2048
 MAX_GROUP_ENTRIES = 2**26

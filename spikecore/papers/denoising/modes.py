@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spikecore.options import Array
+from spikecore.core.options import Array
 
 
 def unfold(tensor: Array, mode: int) -> Array:

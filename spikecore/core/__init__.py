@@ -1,0 +1,1 @@
+"""The checked view of an array, and the passes over it."""
