@@ -1,13 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Notebook kernels are found through PATH.
-export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: reproduce test lint notebooks
+.PHONY: reproduce test lint notebooks mutations
 
 reproduce: .venv/installed
 	$(BIN)/spikecore reproduce $(ARGS)
 
+# Two test processes share the cores; the results do not depend on the thread count.
 test: .venv/installed
 	OPENBLAS_NUM_THREADS=$${OPENBLAS_NUM_THREADS:-1} $(BIN)/python -m pytest -n 2 --dist loadscope $(ARGS)
 
@@ -19,7 +18,11 @@ lint: .venv/installed
 notebooks: .venv/installed
 	$(BIN)/python tools/refresh_notebooks.py $(ARGS)
 
+mutations: .venv/installed
+	$(BIN)/python tools/mutations.py $(ARGS)
+
 .venv/installed: pyproject.toml requirements.txt
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("spikecore needs Python 3.11 or later; try make PYTHON=python3.12")'
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable ".[dev]"
 	touch $@

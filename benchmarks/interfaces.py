@@ -13,7 +13,8 @@ from scipy import io
 from timing import header, peak_bytes, row, seconds
 
 import spikecore as sc
-from spikecore.reproduce import execution, experiments, paths, runner  # noqa: F401
+from spikecore.reproduce import paths, runner
+from spikecore.reproduce.execution.workers import perform
 from spikecore.reproduce.experiment import REGISTRY
 
 BIN = Path(sys.executable).parent
@@ -43,8 +44,8 @@ def throughput(folder):
     plan = partial(REGISTRY["figure4"].plan, "paper", nu=2.1)
     with threadpoolctl.threadpool_limits(1):
         tasks = list(plan(replicates=12).tasks({}))
-        execution.perform(tasks[0])
-        bare = seconds(lambda: [execution.perform(task) for task in tasks]) / 12
+        perform(tasks[0])
+        bare = seconds(lambda: [perform(task) for task in tasks]) / 12
         one = seconds(lambda: runner.run(plan(replicates=12), folder / "one", jobs=1), repeats=1, patience=0) / 12
     runner.run(plan(replicates=4), jobs=2)
     two = seconds(lambda: runner.run(plan(replicates=60), folder / "two", jobs=2), repeats=1, patience=0) / 60

@@ -14,9 +14,10 @@ from spikecore.core.tensor import as_tensor
 from spikecore.papers.denoising.projections import Projections
 from spikecore.papers.denoising.solver import solve
 from spikecore.papers.power import power_sweep
-from spikecore.reproduce import experiments, peers, runner  # noqa: F401
+from spikecore.reproduce import from_notebook, peers, runner
 from spikecore.reproduce.experiment import REGISTRY
-from spikecore.reproduce.experiments.subspace import low_rank_signal
+
+low_rank_signal = from_notebook("09_subspace_norm", "low_rank_signal")
 
 CUBE = (400, 400, 400)
 
@@ -56,9 +57,10 @@ def replicate():
 def fit():
     sample = sc.simulate((200,) * 3, weight=3 * 200**0.75, noise=sc.noise.StudentT(2.1), rng=0)
     ours = seconds(lambda: sc.fit(sample.tensor))
+    noise = sample.tensor - sample.spike.to_tensor()
     np.random.seed(0)  # noqa: NPY002  (pyttb draws its start from the global state.)
     for label, spectral in [("its own start", False), ("a clipped spectral start", True)]:
-        theirs, factors = timed(partial(peers.pyttb_huber, sample.tensor, spectral_start=spectral))
+        theirs, factors = timed(partial(peers.pyttb_huber, sample.tensor, noise, spectral_start=spectral))
         failed = " (failed)" * (sc.sin_angle(factors[0], sample.spike.factors[0]) > 0.5)
         compare("`fit`, 200³, t(2.1)", ours, f"pyttb's Huber fit from {label}{failed}", theirs)
     X = sc.simulate(CUBE, weight=268, noise=sc.noise.StudentT(5), rng=0).tensor

@@ -3,22 +3,27 @@
 import dataclasses
 import json
 import re
+import subprocess
+import sys
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from spikecore.reproduce import paths
-from spikecore.reproduce.claims import CLAIMS
-from spikecore.reproduce.claims.table import CONTRADICTED, SUPPORTED, UNDECIDED, Claim, Evidence
-from spikecore.reproduce.experiment import REGISTRY
+from spikecore.reproduce import paths, runner
+from spikecore.reproduce.claims import CLAIMS, CONTRADICTED, SUPPORTED, UNDECIDED, Claim, Control, Evidence
 from spikecore.reproduce.study import Study
 from spikecore.reproduce.summaries import where
 
 NAMES = {"cp": "cp", "subspace": "subspace", "suggested": "suggested", "latent": "latent", "overlap": "overlapped"}
 
-PUBLISHED = {row["id"]: row for row in json.loads((paths.STORED / "claims.json").read_text("utf-8"))}
+
+def filed(name):
+    return json.loads((paths.STORED / f"{name}.json").read_text("utf-8"))
+
+
+PUBLISHED = {row["id"]: row for row in filed("claims")}
 
 
 @pytest.fixture(scope="module")
@@ -26,37 +31,55 @@ def study():
     return Study()
 
 
-@pytest.mark.parametrize("name", CLAIMS)
-def test_the_verdict_stands_and_the_control_fails(name, study):
-    finding = CLAIMS[name].judge(study.stored, study.plan)
-    assert dataclasses.asdict(finding) == PUBLISHED[name]
-    assert finding.verdict == CLAIMS[name].shows
-    assert finding.control_failed is True
+@pytest.mark.parametrize("name", CLAIMS.homes())
+def test_the_stored_rows_give_the_published_finding(name, study, monkeypatch):
+    monkeypatch.setattr(runner.workers, "run_locally", lambda *_: pytest.fail("its rows are not stored"))
+    assert dataclasses.asdict(CLAIMS[name].judge(study)) == PUBLISHED[name]
+
+
+@pytest.mark.parametrize("name", CLAIMS.homes())
+def test_a_control_is_a_separate_measurement_and_only_measured_claims_have_one(name, study):
+    claim = CLAIMS[name]
+    assert bool(claim.uses) == (claim.kind == "measured")
+    if isinstance(claim.control, Control):
+        pairs = zip(claim.plans(study), claim.plans(study, control=True), strict=True)
+        assert any(set(own.row_keys()).isdisjoint(control.row_keys()) for own, control in pairs)
+
+
+def test_section_5_is_judged_on_replicates_that_its_rules_never_saw(study):
+    seen = {"figure4": 1000, "figure5": 100, "figure6": 1000, "figure7": 100, "ablation_mixture": 100}
+    plans = [plan for name in CLAIMS.homes() for plan in CLAIMS[name].plans(study) if plan.experiment.name in seen]
+    assert len(plans) == 8
+    assert all(plan.numbers[0] >= seen[plan.experiment.name] for plan in plans)
 
 
 def test_the_readme_counts_the_verdicts():
     readme = " ".join((paths.ROOT / "README.md").read_text("utf-8").split())
-    assert list(PUBLISHED) == list(CLAIMS)
+    assert list(PUBLISHED) == list(CLAIMS.homes())
     for verdict, count in Counter(row["verdict"] for row in PUBLISHED.values()).items():
-        assert re.search(rf"\b{count} (are )?{verdict}", readme)
+        assert re.search(rf"\b{count} (are |is )?{verdict}", readme)
 
 
 @pytest.mark.parametrize(
-    ("profile", "shows", "meets_rule", "control_passes", "verdict"),
+    ("profile", "settings", "meets_rule", "control_passes", "verdict"),
     [
-        ("paper", SUPPORTED, True, False, SUPPORTED),
-        ("paper", SUPPORTED, False, False, CONTRADICTED),
-        ("paper", SUPPORTED, True, True, UNDECIDED),
-        ("paper", CONTRADICTED, False, False, UNDECIDED),
-        ("quick", SUPPORTED, False, False, UNDECIDED),
+        ("paper", {}, True, False, SUPPORTED),
+        ("paper", {}, False, False, CONTRADICTED),
+        ("paper", {}, True, True, UNDECIDED),
+        ("paper", {"shows": CONTRADICTED}, False, False, UNDECIDED),
+        ("paper", {"asymptotic": True}, False, False, UNDECIDED),
+        ("quick", {}, False, False, UNDECIDED),
     ],
 )
-def test_judging(profile, shows, meets_rule, control_passes, verdict):
-    claim = Claim(lambda rows: Evidence("", meets_rule, control_passes), "", "", "", "", shows, "", {"figure4": {}})
-    plan = REGISTRY["figure4"].plan(profile)
-    finding = claim.judge(lambda name: pd.DataFrame(columns=list(plan.grid)), lambda name: plan)
-    assert finding.verdict == verdict
-    assert (finding.control_failed is None) == (finding.why_undecided is not None) == (verdict == UNDECIDED)
+def test_judging(profile, settings, meets_rule, control_passes, verdict):
+    def check(rows):
+        return Evidence("", True, control_passes if "missing" in set(rows["estimator"]) else meets_rule)
+
+    uses, control = {"recovery_bound": {"estimator": "containing", "d": 16}}, Control("", estimator="missing")
+    claim = Claim(check=check, source="", statement="", rule="", uses=uses, control=control, **settings)
+    finding = claim.judge(Study(profile))
+    assert (finding.verdict, finding.control_failed) == (verdict, not control_passes)
+    assert (finding.why_undecided is not None) == (verdict == UNDECIDED)
 
 
 @pytest.mark.parametrize(
@@ -79,6 +102,34 @@ def test_our_curves_follow_the_posters(panel, series, experiment, estimator, ran
     assert np.all(gaps < 0.05 + 2 * errors.std().to_numpy()[: len(theirs)])
 
 
-def test_other_seeds_gave_the_same_verdicts():
-    verdicts = json.loads((paths.STORED / "other_seeds.json").read_text("utf-8"))["verdicts"]
-    assert verdicts == {name: dict.fromkeys("123", row["verdict"]) for name, row in PUBLISHED.items()}
+def test_the_manual_names_each_verdict_that_another_seed_changed():
+    verdicts, manual = filed("other_seeds")["verdicts"], (paths.DOCS / "claims.md").read_text("utf-8")
+    assert {name: "".join(by_seed) for name, by_seed in verdicts.items()} == dict.fromkeys(PUBLISHED, "123")
+    changed = {row["source"] for name, row in PUBLISHED.items() if set(verdicts[name].values()) != {row["verdict"]}}
+    section = manual.partition("## Other seeds")[2].partition("\n## ")[0]
+    assert {row["source"] for row in PUBLISHED.values() if f"| {row['source']} |" in section} == changed
+
+
+def test_every_fault_was_noticed_and_every_measured_claim_noticed_one():
+    found = filed("mutations")
+    assert all(found.values())
+    assert {name for name, row in PUBLISHED.items() if row["kind"] == "measured"} <= set().union(*found.values())
+
+
+def test_a_few_faults_are_noticed_now(tmp_path):
+    faults = {"diagonal_kept": "figure_4_robust", "no_split": "proposition_4_2", "one_phase": "two_phases"}
+    command = [
+        sys.executable,
+        paths.ROOT / "tools/mutations.py",
+        *faults,
+        "--out",
+        tmp_path,
+        "--claims",
+        *faults.values(),
+    ]
+    lines = subprocess.check_output(command, text=True).splitlines()
+    published = filed("mutations")
+    for (fault, claim), line in zip(faults.items(), lines, strict=True):
+        noticing = line.removeprefix(f"{fault} | ").split(", ")
+        assert claim in noticing
+        assert set(noticing) == set(published[fault]) & set(faults.values())

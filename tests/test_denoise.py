@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 import spikecore as sc
 from spikecore.papers.denoising import tuning
-from spikecore.reproduce.experiments.subspace import low_rank_signal
+from spikecore.reproduce import from_notebook
+
+low_rank_signal = from_notebook("09_subspace_norm", "low_rank_signal")
 
 NORMS = ["subspace", "latent", "overlapped"]
 

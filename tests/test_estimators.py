@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tensorly.decomposition import parafac, tucker
 
 import spikecore as sc
-from spikecore import catoni
+from spikecore.papers import catoni
 from spikecore.papers.robust import Partition
 
 SHAPES = [(9, 14), (8, 11, 13), (6, 5, 7, 8), (4, 5, 3, 4, 6), (70, 3, 4)]

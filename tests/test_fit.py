@@ -5,9 +5,12 @@ import pytest
 from scipy import integrate, stats
 
 import spikecore as sc
+from spikecore.reproduce import from_notebook
 from spikecore.reproduce.datasets import tensorly_tensors, with_gross_errors
 from spikecore.reproduce.diagnostics import explained, least_squares
-from spikecore.reproduce.laws import cramer_rao, law_named
+from spikecore.reproduce.laws import law_named
+
+cramer_rao = from_notebook("11_beyond_the_papers", "cramer_rao")
 
 SHAPE = (60, 75, 90)
 THRESHOLD = np.prod(SHAPE) ** 0.25

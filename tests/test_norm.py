@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import spikecore as sc
-from spikecore.reproduce import certificate
-from spikecore.reproduce.experiments.subspace import low_rank_signal
+from spikecore.reproduce import from_notebook
+
+low_rank_signal = from_notebook("09_subspace_norm", "low_rank_signal")
+count_bound, sign_bound, pareto_bound = from_notebook("02_spectral_norm", "count_bound", "sign_bound", "pareto_bound")
 
 
 @given(st.integers(1, 30), st.integers(1, 30), st.integers(0, 999))
@@ -70,16 +72,16 @@ def test_right_hand_sides():
 
 @given(st.floats(-20, 12), st.floats(3, 200))
 def test_the_count_bound_holds_for_the_poisson_tail(log_mean, surprise):
-    count = certificate._count_bound(log_mean, surprise)
+    count = count_bound(log_mean, surprise)
     assert stats.poisson.logsf(np.floor(count), np.exp(log_mean)) <= -surprise
 
 
 def test_the_sign_inequality_has_its_known_constant():
     d = 1e6
-    assert certificate.sign_bound([1, 3 * d, 3 * d**2, d**3], 0.01) / d**0.5 == pytest.approx(4.5, rel=1e-3)
+    assert sign_bound([1, 3 * d, 3 * d**2, d**3], 0.01) / d**0.5 == pytest.approx(4.5, rel=1e-3)
 
 
 @pytest.mark.parametrize("alpha", [2.5, 5, 9])
 def test_the_evaluated_bound_lies_above_simulated_norms(alpha):
     noises = (sc.simulate((30,) * 3, weight=0, noise=sc.noise.Pareto(alpha), rng=seed).tensor for seed in range(5))
-    assert np.median([sc.spectral_norm(E).lower for E in noises]) < certificate.pareto_bound(30, alpha, 3)
+    assert np.median([sc.spectral_norm(E).lower for E in noises]) < pareto_bound(30, alpha, 3)

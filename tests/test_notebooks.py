@@ -6,13 +6,14 @@ import json
 import re
 
 import nbformat
+import notebook_runs
 import numpy as np
 import papermill
 import pytest
 from scipy import io
 
 import spikecore as sc
-from spikecore.reproduce import paths
+from spikecore.reproduce import collect, paths
 from spikecore.reproduce.claims import CLAIMS, UNDECIDED
 from spikecore.reproduce.cli import main
 
@@ -28,12 +29,7 @@ def figures_stay_as_they_are():
 
 
 def run(name, folder, **parameters):
-    """Execute a notebook in `folder`, and return the text of its outputs."""
-    done = papermill.execute_notebook(
-        paths.NOTEBOOKS / f"{name}.ipynb", None, parameters, cwd=folder, progress_bar=False
-    )
-    outputs = [output for cell in done.cells for output in cell.get("outputs", [])]
-    return "\n".join(output.get("text") or output.get("data", {}).get("text/markdown", "") for output in outputs)
+    return notebook_runs.text_of(notebook_runs.run(name, folder, **parameters))
 
 
 @pytest.mark.parametrize("name", paths.notebook_names())
@@ -43,7 +39,10 @@ def test_committed_executed_portable_and_inspectable(name):
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert notebook.metadata.kernelspec.name == "python3"
-    assert all(cell.metadata.keys() <= {"tags"} for cell in code)
+    assert all(cell.metadata.keys() <= {"tags", "jupyter"} for cell in code)
+    assert code[1].metadata.jupyter.source_hidden
+    assert max(len(cell.source.splitlines()) for cell in code) <= 40
+    assert path.stat().st_size < 500_000
     assert not any(output.get("name") == "stderr" for cell in code for output in cell.outputs)
     assert code[0].metadata.tags == ["parameters"]
     declared = {
@@ -54,15 +53,25 @@ def test_committed_executed_portable_and_inspectable(name):
     assert set(papermill.inspect_notebook(str(path))) == declared
 
 
+def test_a_committed_notebook_leaves_its_rows_to_the_store():
+    assert len(collect(paths.NOTEBOOKS / "06_pareto_noise.ipynb", "figure4")) == 5 * 2 * 1000
+    assert collect(paths.NOTEBOOKS / "00_start_here.ipynb", "claims")["id"].tolist() == list(CLAIMS.homes())
+
+
 def test_parameters_as_text_compute_live(tmp_path):
     text = run("06_pareto_noise", tmp_path, d="30", nu="[2.2, 5]", sizes="20,24", replicates="3", out="my results")
-    assert "| 2.2 | 5 |" in text
+    assert re.search(r"\| 2.2 +\| 5 +\|", text)
     assert "**Figure 4, robust: undecided" in text
     assert (tmp_path / "my results/figures/figure4.pdf").exists()
 
 
 @pytest.mark.parametrize(
-    ("parameters", "message"), [({"nuu": 3}, "did you mean 'nu'"), ({"nu": 1.5}, "greater than 2")]
+    ("parameters", "message"),
+    [
+        ({"nuu": 3}, "did you mean 'nu'"),
+        ({"nu": 1.5}, "greater than 2"),
+        ({"only": "figur4"}, "did you mean 'figure4'"),
+    ],
 )
 def test_bad_parameters_stop_the_run(parameters, message, tmp_path):
     with pytest.raises(papermill.PapermillExecutionError, match=message):
@@ -110,4 +119,4 @@ def test_the_quick_profile_from_nothing(tmp_path, monkeypatch):
         }
     rows = json.loads((build / "figures/data/claims.json").read_text("utf-8"))
     assert all(row["verdict"] in (CLAIMS[row["id"]].shows, UNDECIDED) for row in rows)
-    assert sum(row["verdict"] != UNDECIDED for row in rows) > len(CLAIMS) / 2
+    assert sum(row["verdict"] != UNDECIDED for row in rows) > len(rows) / 2

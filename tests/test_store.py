@@ -1,25 +1,22 @@
 """The result store and what the runner asks of it, in one process."""
 
+import dataclasses
+import shutil
+from pathlib import Path
+
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spikecore.reproduce import revisions, runner
-from spikecore.reproduce.experiment import Experiment
+import spikecore as sc
+from spikecore.reproduce import runner
+from spikecore.reproduce.cli import main
+from spikecore.reproduce.draws import Draw
+from spikecore.reproduce.execution import workers
+from spikecore.reproduce.experiment import REGISTRY, Experiment, experiment
 from spikecore.reproduce.parameters import as_values
-from spikecore.reproduce.store import DamagedStoreError, Store
-
-CALLS = []
-
-
-def toy(cell, variants, seed):
-    for variant in variants:
-        CALLS.append((cell.d, variant.estimator, variant.weight))
-        yield seed % 1000 + variant.weight / 3, float("nan")
-
-
-TOY = Experiment(toy, "", {"d": [2, 3]}, {"estimator": ["a", "b"], "weight": 1.0}, ["value", "blank"], 2, {})
+from spikecore.reproduce.storage.store import DamagedStoreError, Store
 
 FORMAT_1 = (
     "format,d,estimator,weight,replicate,seed,sampler_revision,estimator_revision,experiment_revision,value,blank,run\n"
@@ -27,55 +24,161 @@ FORMAT_1 = (
 )
 
 
-def run(folder, **overrides):
-    CALLS.clear()
-    return [row["value"] for row in runner.run(TOY.plan("paper", **overrides), folder, jobs=1)]
+def toy(cell, variants, seed):
+    for variant in variants:
+        yield seed % 1000 + variant.weight / 3, float("nan")
 
 
-def test_only_what_is_missing_is_computed(tmp_path):
+TOY = Experiment(
+    replicate=toy,
+    cells={"d": [2, 3]},
+    variants={"estimator": ["a", "b"], "weight": 1.0},
+    measures=["value", "blank"],
+    replicates=2,
+)
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The keys of the rows that were computed in this process."""
+    keys, perform = [], workers.perform
+    monkeypatch.setattr(workers, "perform", lambda task: keys.extend(task.keys) or perform(task))
+    return keys
+
+
+@pytest.fixture
+def run(computed):
+    def values(folder, experiment=TOY, **overrides):
+        computed.clear()
+        return [
+            row[experiment.measures[0]] for row in runner.run(experiment.plan("paper", **overrides), folder, jobs=1)
+        ]
+
+    return values
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A store as release 0.1.0 wrote it."""
+    return Path(shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "figures/data"))
+
+
+def test_only_what_is_missing_is_computed(tmp_path, run, computed):
     first = run(tmp_path, estimator="a", d=2)
     assert run(tmp_path, estimator="a", d=2) == first
-    assert CALLS == []
+    assert computed == []
     assert run(tmp_path, d=2) == first + first  # Estimators share their draws.
-    assert CALLS == [(2, "b", 1.0)] * 2
+    assert [key[:3] for key in computed] == [(2, "b", 1.0)] * 2
     run(tmp_path, replicates=3)
-    assert len(CALLS) == 12 - 4
+    assert len(computed) == 12 - 4
     assert run(tmp_path, replicates=3) == run(None, replicates=3)
 
 
-def test_other_settings_and_other_code_are_not_reused_but_stay(tmp_path, monkeypatch):
+def test_other_settings_and_other_revisions_are_not_reused_but_stay(tmp_path, run, computed):
     run(tmp_path)
-    for overrides in ({"weight": 2}, {"seed": 1}):
+    for overrides in ({"weight": 2}, {"seed": 1}, {"experiment": dataclasses.replace(TOY, revision=2)}):
         run(tmp_path, **overrides)
-        assert len(CALLS) == 8
-    monkeypatch.setitem(revisions.ESTIMATORS, "b", 2)
-    run(tmp_path)
-    assert [estimator for _, estimator, _ in CALLS] == ["b"] * 4
-    monkeypatch.setattr(revisions, "SAMPLER", revisions.SAMPLER + 1)
-    run(tmp_path)
-    assert len(CALLS) == 8
-    assert len(Store(tmp_path, TOY).read()) == 3 * 8 + 4 + 8
+        assert len(computed) == 8
+    assert len(Store(tmp_path, TOY).read()) == 4 * 8
 
 
-def test_pandas_opens_it_and_each_row_has_provenance(tmp_path):
+def test_an_option_at_its_usual_value_keeps_the_seeds(tmp_path, run, computed):
+    wider = dataclasses.replace(TOY, options={"order": 3})
+    usual = run(tmp_path, wider)
+    assert usual == run(None)
+    assert set(run(tmp_path, wider, order=4)).isdisjoint(usual)
+    assert (run(tmp_path, wider), computed) == (usual, [])
+    assert pd.read_csv(tmp_path / "toy.csv")["order"].tolist() == [3] * 8 + [4] * 8
+
+
+def test_a_new_axis_or_measure_widens_the_file_and_loses_nothing(tmp_path, run, computed):
+    run(tmp_path)
+    before = pd.read_csv(tmp_path / "toy.csv")
+    run(tmp_path, dataclasses.replace(TOY, variants={**TOY.variants, "level": 0.5}, measures=["value", "other"]))
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "toy.csv").loc[:7, before.columns], before)
+    run(tmp_path)
+    assert computed == []
+
+
+def test_pandas_opens_it_and_each_row_has_provenance(tmp_path, run):
     values = run(tmp_path)
     table = pd.read_csv(tmp_path / "toy.csv").sort_values(["d", "estimator", "replicate"])
     assert table["value"].tolist() == values
     assert table["blank"].isna().all()
-    (record,) = (Store(tmp_path, TOY).runs()[name] for name in table["run"].unique())
+    (record,) = (Store(tmp_path, TOY).provenance()["runs"][name] for name in table["run"].unique())
     assert record["parameters"]["d"] == [2, 3]
     assert record["blas"]
     assert record["cpu"]
 
 
-def test_rows_are_borrowed_with_their_provenance(tmp_path):
+def test_rows_are_borrowed_with_their_provenance(tmp_path, run, computed):
     run(tmp_path / "old")
     before = (tmp_path / "old" / "toy.csv").read_bytes()
-    CALLS.clear()
+    computed.clear()
     runner.run(TOY.plan("paper", replicates=3), tmp_path / "new", reuse=tmp_path / "old", jobs=1)
     new = Store(tmp_path / "new", TOY)
-    assert (len(CALLS), len(new.read()), len(new.runs())) == (4, 12, 2)
+    assert (len(computed), len(new.read()), len(new.provenance()["runs"])) == (4, 12, 2)
     assert (tmp_path / "old" / "toy.csv").read_bytes() == before
+
+
+def test_the_released_manuals_example_runs():
+    @experiment(
+        notebook="04_power_iteration",
+        cells={"law": ["Gaussian", "StudentT(5)"], "d": 100},
+        variants={"weight": [100.0, 200.0], "estimator": "hosvd"},
+        measures=["overlap"],
+        replicates=100,
+        quick={"d": 20, "replicates": 3},
+    )
+    def released_example(cell, variants, seed):
+        draw = Draw(cell, seed)
+        for variant in variants:
+            yield (draw.overlap(sc.hosvd(draw.at(variant.weight)).factors),)
+
+    assert len(runner.run(REGISTRY.pop("released_example").plan("quick"), jobs=1)) == 12
+
+
+def test_a_released_store_is_reused_unchanged(released, run, computed):
+    before = {file: file.read_bytes() for file in released.iterdir()}
+    values = run(released, REGISTRY["figure4"], d=20, nu=[2.1, 3], replicates=2)
+    assert computed == []
+    assert {file: file.read_bytes() for file in before} == before
+    assert sorted(values) == sorted(pd.read_csv(released / "figure4.csv")["overlap"])
+    assert values == pytest.approx(run(None, REGISTRY["figure4"], d=20, nu=[2.1, 3], replicates=2), abs=1e-4)
+
+    run(released, REGISTRY["figure4"], d=8, nu=3, order=4, law="StudentT", replicates=1)
+    assert (run(released, REGISTRY["figure4"], d=20, nu=[2.1, 3], replicates=2), computed) == (values, [])
+
+
+@pytest.mark.parametrize(("estimator", "recomputed"), [(sc.hosvd, 2), (sc.tensor_svd, 2 + 6)])
+def test_a_readers_released_rows_are_kept_if_a_sample_agrees(estimator, recomputed, released, run, computed):
+    def my_overlaps(cell, variants, seed):
+        draw = Draw(cell, seed)
+        return [(draw.overlap(estimator(draw.at(variant.weight)).factors),) for variant in variants]
+
+    variants = {"weight": [10.0, 20.0], "estimator": "hosvd"}
+    mine = Experiment(replicate=my_overlaps, cells={"d": 10}, variants=variants, measures=["overlap"], replicates=3)
+    values = run(released, mine)
+    assert len(computed) == recomputed
+    assert (run(released, mine), computed) == (values, [])
+    assert values == pytest.approx(run(None, mine))
+
+
+@pytest.mark.parametrize(("factor", "kept"), [(1, True), (1.1, False)])
+def test_carrying_over_needs_the_sample_to_agree(factor, kept, tmp_path, run, computed, monkeypatch, capsys):
+    def edited(cell, variants, seed):
+        return [
+            ((seed % 1000 + variant.weight / 3) * (factor if cell.d == 3 else 1), float("nan")) for variant in variants
+        ]
+
+    edited.__name__ = "toy"
+    run(tmp_path / "figures/data")
+    monkeypatch.setitem(REGISTRY, "toy", dataclasses.replace(TOY, replicate=edited))
+    monkeypatch.setattr(workers, "worker_count", lambda *_: 1)
+    assert main(["carry-over", "toy", "--out", str(tmp_path)]) == 0
+    assert ("all are kept" in capsys.readouterr().out) == kept
+    run(tmp_path / "figures/data", REGISTRY["toy"])
+    assert len(computed) == (0 if kept else 8)
 
 
 @pytest.mark.parametrize(
@@ -87,15 +190,16 @@ def test_rows_are_borrowed_with_their_provenance(tmp_path):
         FORMAT_1.replace(",a,1.0,", ',"a",1,') + "\n,,\n",
     ],
 )
-def test_format_1_opens_however_it_was_saved_again(text, tmp_path):
+def test_format_1_opens_however_it_was_saved_again(text, tmp_path, run, computed):
     (tmp_path / "toy.csv").write_bytes(text.encode())
-    assert Store(tmp_path, TOY).read()[2, "a", 1.0, 0, 0, 1, 1, 1]["value"] == 0.25
     values = run(tmp_path)
-    assert run(tmp_path) == values
-    assert CALLS == []
+    assert (run(tmp_path), computed) == (values, [])
+    run(tmp_path, dataclasses.replace(TOY, options={"order": 3}), order=4)
+    first = Store(tmp_path, TOY).read()[0]
+    assert [first[name] for name in ("d", "estimator", "weight", "value")] == [2, "a", 1.0, 0.25]
 
 
-def test_a_write_cut_at_any_byte_is_completed_without_doubles(tmp_path, caplog):
+def test_a_write_cut_at_any_byte_is_completed_without_doubles(tmp_path, caplog, run):
     values = run(tmp_path)
     content = (tmp_path / "toy.csv").read_bytes()
     for size in range(len(content) - 100, len(content)):
@@ -118,11 +222,23 @@ def test_a_write_cut_at_any_byte_is_completed_without_doubles(tmp_path, caplog):
         ("toy.provenance.json", b'{"runs": '),
     ],
 )
-def test_a_damaged_file_is_named_and_kept(name, content, tmp_path):
+def test_a_damaged_file_is_named_and_kept(name, content, tmp_path, run):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(DamagedStoreError, match=name):
         run(tmp_path)
     assert (tmp_path / name).read_bytes() == content
+
+
+@pytest.mark.parametrize("name", ["=1+1", "NA", " padded"])
+def test_a_name_that_would_not_stay_text_is_refused(name):
+    with pytest.raises(ValueError, match="cannot be stored as text"):
+        dataclasses.replace(TOY, variants={"estimator": name, "weight": 1.0}).plan("paper")
+
+
+def test_cells_that_keep_leaves_out_are_named(caplog):
+    picky = dataclasses.replace(TOY, keep=lambda point: point.d < 100)
+    assert picky.plan("paper", d=[10, 160]).grid["d"] == [10]
+    assert "'d': 160" in caplog.text
 
 
 @given(st.lists(st.floats(0, 1e9), min_size=1, max_size=5, unique=True))

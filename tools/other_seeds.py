@@ -7,30 +7,38 @@ import argparse
 import json
 from pathlib import Path
 
-import pandas as pd
-
 from spikecore.reproduce import paths, runner
-from spikecore.reproduce.claims import CLAIMS
-from spikecore.reproduce.claims.table import Claim
-from spikecore.reproduce.experiment import REGISTRY, Plan
+from spikecore.reproduce.claims import CLAIMS, ENOUGH_REPLICATES
+from spikecore.reproduce.commands.rebuilding import claim_plans
+from spikecore.reproduce.experiment import REGISTRY
+from spikecore.reproduce.study import Study
+
+OUT = Path("build/seeds")
+COSTLY = ["figure4", "figure5", "figure6", "figure7"]
 
 
-def verdict(claim: Claim, seed: int, replicates: int) -> str:
-    def plan(name: str) -> Plan:
-        fewer = {"replicates": replicates} if name.startswith("figure") else {}
-        return REGISTRY[name].plan("paper", **claim.uses[name], **fewer, seed=seed)
-
-    return claim.judge(lambda name: pd.DataFrame(runner.run(plan(name), Path("build/seeds"))), plan).verdict
+def verdicts(seed: int, replicates: int) -> dict[str, str]:
+    grids = {name: {"seed": seed} | ({"replicates": replicates} if name in COSTLY else {}) for name in REGISTRY.names()}
+    study = Study(out=OUT, grids=grids)
+    # A whole figure at once, so that a rule and its control share each draw.
+    for plan in [*map(study.plan, COSTLY), *claim_plans(study, CLAIMS.names())]:
+        runner.run(plan, OUT / "figures" / "data", progress=True)
+    findings = study.verdicts()
+    for finding in findings:
+        print(seed, finding.id, finding.verdict, finding.statistic, sep=" | ", flush=True)
+    return {finding.id: finding.verdict for finding in findings}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", nargs="*", type=int, default=[1, 2, 3])
-    parser.add_argument("--replicates", type=int, default=20, help="for Figures 4-7; the rest keep their full count")
+    parser.add_argument(
+        "--replicates", type=int, default=ENOUGH_REPLICATES, help="for Figures 4-7; the rest keep theirs"
+    )
     options = parser.parse_args()
-    verdicts = {}
-    for name, claim in CLAIMS.items():
-        verdicts[name] = {seed: verdict(claim, seed, options.replicates) for seed in options.seeds}
-        print(name, *verdicts[name].values(), sep=" | ", flush=True)
-    record = {"replicates_in_figures_4_to_7": options.replicates, "verdicts": verdicts}
+    by_seed = {seed: verdicts(seed, options.replicates) for seed in options.seeds}
+    record = {
+        "replicates_in_figures_4_to_7": options.replicates,
+        "verdicts": {name: {seed: by_seed[seed][name] for seed in options.seeds} for name in CLAIMS.names()},
+    }
     (paths.STORED / "other_seeds.json").write_text(json.dumps(record, indent=1) + "\n")

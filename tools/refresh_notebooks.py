@@ -1,4 +1,4 @@
-"""Execute the notebooks in place, without the metadata that belongs to one machine or one moment.
+"""Execute the notebooks in place, without what belongs to one machine or one moment, or is already in the store.
 
 Usage: python tools/refresh_notebooks.py [NUMBER ...]
 """
@@ -9,12 +9,18 @@ import nbformat
 from nbclient import NotebookClient
 
 from spikecore.reproduce import paths
+from spikecore.reproduce.execution.kernel import OwnKernel
+from spikecore.reproduce.storage.outputs import KEY
 
 
 def refresh(name: str) -> None:
     path = paths.NOTEBOOKS / f"{name}.ipynb"
     notebook = nbformat.read(path, as_version=4)
-    NotebookClient(notebook, record_timing=False, coalesce_streams=True).execute(cwd=paths.NOTEBOOKS)
+    client = NotebookClient(notebook, record_timing=False, coalesce_streams=True, kernel_manager_class=OwnKernel)
+    client.execute(cwd=paths.NOTEBOOKS)
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        if KEY in output.get("metadata", {}) and output.data["application/json"][KEY] != "claims":
+            del output.metadata[KEY]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook.metadata = nbformat.from_dict({"kernelspec": kernel, "language_info": {"name": "python"}})
     nbformat.write(notebook, path)

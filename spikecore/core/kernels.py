@@ -9,9 +9,9 @@ from functools import reduce
 import numpy as np
 from numpy.typing import DTypeLike
 
+from spikecore.core.machine import thread_count
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box, Tensor
-from spikecore.core.threads import thread_count
 
 # OpenBLAS keeps a matrix-vector product of fewer than 460,800 entries on one thread.
 _ONE_CORE_SLAB = 450_000

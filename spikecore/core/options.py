@@ -1,12 +1,13 @@
 """Checks on the options of the public functions."""
 
 import math
-import os
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from spikecore.core.machine import memory_limit
 
 Array: TypeAlias = NDArray[Any]
 Seed: TypeAlias = "int | list[int] | np.random.SeedSequence | np.random.BitGenerator | np.random.Generator | None"
@@ -45,11 +46,8 @@ def generator(rng: Seed) -> np.random.Generator:
 
 def require_memory(what: str, size: int) -> None:
     """Refuse a job of `size` bytes that cannot fit, before the system starts to swap or kills the process."""
-    if os.name != "posix":  # Windows does not overcommit, so NumPy's own MemoryError comes at once.
-        return
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if size > installed:
+    if size > (limit := memory_limit()):
         raise ValueError(
-            f"{what} needs {size / 2**30:,.1f} GiB of memory and this machine has {installed / 2**30:,.1f} GiB; "
+            f"{what} needs {size / 2**30:,.1f} GiB of memory and this process may use {limit / 2**30:,.1f} GiB; "
             "use a smaller shape"
         )

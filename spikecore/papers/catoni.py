@@ -27,7 +27,8 @@ def truncated_mean(sums: Array, theta: float, dtype: Any = np.float64) -> Array:
             total += matrix
             total += change
         elif dtype == np.float32:  # NumPy would solve it in float64.
-            total += _from_spectrum(*scipy.linalg.eigh(matrix.astype(dtype), driver="evd", check_finite=False), theta)
+            values, vectors = scipy.linalg.eigh(matrix.astype(dtype), driver="evd", check_finite=False)
+            total += _from_spectrum(values, vectors, theta)
         else:
             total += _from_spectrum(*np.linalg.eigh(matrix), theta)
     return total / len(sums)
@@ -66,7 +67,7 @@ def _dominant_pair(matrix: Array) -> tuple[float, Array]:
         vector = vector / length
         image = matrix @ vector
         value = float(vector @ image)
-        if (residual := np.linalg.norm(image - value * vector)) <= 4 * np.finfo(matrix.dtype).eps * abs(value):
+        if (residual := float(np.linalg.norm(image - value * vector))) <= 4 * np.finfo(matrix.dtype).eps * abs(value):
             return value, vector
         if residual > last / 3:
             break

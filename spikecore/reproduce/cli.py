@@ -1,17 +1,21 @@
 """The `spikecore` command. It imports the bundle only once the arguments are read."""
 
 import argparse
+import importlib
 import sys
 from collections.abc import Sequence
 
 import spikecore
+
+_MODULES = {"reproduce": "rebuilding", "notebooks": "copying", "carry-over": "carrying"}
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="spikecore", description="Find a low-rank signal in a noisy tensor.")
     parser.add_argument("--version", action="version", version=spikecore.__version__)
     summary = "compute the experiments, run the notebooks and draw the figures"
-    command = parser.add_subparsers(dest="command", required=True).add_parser(
+    commands = parser.add_subparsers(dest="command", required=True)
+    command = commands.add_parser(
         "reproduce", help=summary, description=f"{summary.capitalize()}. Stop it at any time; a rerun goes on."
     )
     add = command.add_argument
@@ -26,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="NAME",
-        help="a notebook (06_pareto_noise, or 06) or an experiment (figure4); may be repeated",
+        help="a notebook (06_pareto_noise, or 06) or one figure or experiment (figure4); may be repeated",
     )
     add(
         "--out",
@@ -46,20 +50,31 @@ def _parser() -> argparse.ArgumentParser:
     add("--jobs", metavar="N", help="local workers (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="compute on this Dask scheduler, such as tcp://127.0.0.1:8786")
     add("--rows-only", action="store_true", help="fill the store, and run no notebook")
+    add("--theme", choices=["page", "slides"], default="page", help="the look of the figures")
+
+    summary = "copy the notebooks, and the pages that they cite, to a folder of yours"
+    command = commands.add_parser("notebooks", help=summary, description=f"{summary.capitalize()}.")
+    command.add_argument("folder", metavar="DIR", help="a file that is already there is kept")
+
+    summary = (
+        "after an edit that changes no result: compute a sample of the stored rows again, and keep all if it agrees"
+    )
+    add = commands.add_parser("carry-over", help=summary, description=f"{summary.capitalize()}.").add_argument
+    add("experiments", nargs="*", metavar="EXPERIMENT", help="by default, all that have outdated rows")
+    add("--out", metavar="DIR", help="the folder that holds figures/data (default: the checkout)")
+    add("--profile", choices=["quick", "paper"], default="paper", help="the grid from which the sample is taken")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        from spikecore.reproduce.command import reproduce
-
-        reproduce(arguments)
+        importlib.import_module(f"spikecore.reproduce.commands.{_MODULES[arguments.command]}").run(arguments)
     except ModuleNotFoundError as error:
         extra = "dask" if error.name in ("dask", "distributed") else "bundle"
         print(f"spikecore: {error.name} is missing; install the extra, as in pip install '.[{extra}]'", file=sys.stderr)
         return 1
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, MemoryError) as error:
         print(f"spikecore: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -1,15 +1,17 @@
 """One draw of factors and noise, shared by all weights."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import spikecore as sc
 from spikecore.core.options import Array
-from spikecore.reproduce.experiment import Point
-from spikecore.reproduce.laws import law_named
+from spikecore.reproduce.laws import law_of
+from spikecore.reproduce.plan import Point
 
 
 class Draw:
@@ -19,8 +21,7 @@ class Draw:
         self, cell: Point, seed: int, *, shape: Sequence[int] | None = None, factors: Sequence[Array] | None = None
     ) -> None:
         shape = shape or (cell.d,) * getattr(cell, "order", 3)
-        law = law_named(getattr(cell, "law", "Gaussian"), shape[0])
-        sample = sc.simulate(shape, weight=0, noise=law, factors=factors, rng=seed)
+        sample = sc.simulate(shape, weight=0, noise=law_of(cell, shape[0]), factors=factors, rng=seed)
         self.noise, self.factors = sample.tensor, sample.spike.factors
         self._last = (0.0, self.noise)
 
@@ -50,6 +51,17 @@ def quietly(estimator: Callable[..., Any], *arguments: Any, **options: Any) -> A
     """Experiments go where estimators fail, on purpose, so their warnings are no news."""
     with warnings.catch_warnings(action="ignore"):
         return estimator(*arguments, **options)
+
+
+def with_settings(estimator: Callable[..., Any], **settings: Any) -> Callable[..., Any]:
+    """Fix those of `settings` that `estimator` names as parameters, unless a `partial` has fixed them already."""
+    names = inspect.signature(estimator).parameters.keys() - getattr(estimator, "keywords", {}).keys()
+    return partial(estimator, **{name: value for name, value in settings.items() if name in names})
+
+
+def factors_of(result: Any) -> Sequence[Array]:
+    """An estimator may return one vector for each mode, or anything that has them as `factors`."""
+    return [np.ravel(factor) for factor in getattr(result, "factors", result)]
 
 
 def tilted(factor: Array, toward: Array, sine: float) -> Array:

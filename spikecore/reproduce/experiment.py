@@ -1,193 +1,178 @@
-"""Declare an experiment, and turn it into the rows it should have."""
+"""Declare an experiment, and lay out its grid."""
 
-import hashlib
 import itertools
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from types import SimpleNamespace
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeAlias
 
-from spikecore.core.options import require_memory
-from spikecore.reproduce import revisions
-from spikecore.reproduce.laws import law_named
-from spikecore.reproduce.parameters import Value, as_value, as_values, require_known
+import numpy as np
 
-Point: TypeAlias = SimpleNamespace
-Row: TypeAlias = dict[str, Any]
-Key: TypeAlias = tuple[Value, ...]
+from spikecore.core.options import require_memory
+from spikecore.reproduce.catalogue import Registry
+from spikecore.reproduce.laws import law_of
+from spikecore.reproduce.parameters import Value, as_value, as_values, require_known, require_storable
+from spikecore.reproduce.plan import Plan, Point, Stamp
+from spikecore.reproduce.storage.digest import digest
+
 Measured: TypeAlias = Iterable[Iterable[Any]]
 Replicate: TypeAlias = Callable[[Point, list[Point], int], Measured]
 
 PROFILES = ("quick", "paper")
-REVISION_COLUMNS = ("sampler_revision", "estimator_revision", "experiment_revision")
 MAX_ROWS = 5_000_000
 
-REGISTRY: dict[str, "Experiment"] = {}
+REGISTRY: Registry["Experiment"] = Registry("experiment")
+
+log = logging.getLogger("spikecore")
 
 
 def _cubic_bytes(cell: Point) -> int:
     return 8 * getattr(cell, "d", 1) ** getattr(cell, "order", 3)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Experiment:
     """See `experiment` for the fields."""
 
     replicate: Replicate
-    notebook: str
     cells: Mapping[str, Any]
     variants: Mapping[str, Any]
     measures: Sequence[str]
     replicates: int
-    quick: Mapping[str, Any]
+    quick: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Value] = field(default_factory=dict)
     keep: Callable[[Point], bool] | None = None
     check: Callable[[Point], object] | None = None
     memory: Callable[[Point], int] = _cubic_bytes
     revision: int = 1
     needs_download: bool = False
+    notebook: str = ""
 
     @property
     def name(self) -> str:
         return self.replicate.__name__
 
     @property
-    def axes(self) -> dict[str, list[Value]]:
-        declared = {**self.cells, **self.variants}
-        return {name: list(values) if isinstance(values, list) else [values] for name, values in declared.items()}
+    def axes(self) -> dict[str, Any]:
+        return {**self.options, **self.cells, **self.variants}
 
     @property
-    def key_types(self) -> dict[str, type]:
-        """The columns that identify a row."""
-        kinds = {name: type(values[0]) for name, values in self.axes.items()}
-        return kinds | dict.fromkeys(("replicate", "seed", *REVISION_COLUMNS), int)
+    def methods(self) -> Mapping[str, Any]:
+        """The estimators' functions by name, if they were given so."""
+        given = self.variants.get("estimator")
+        return given if isinstance(given, Mapping) else {}
 
-    def revisions_for(self, estimator: str) -> tuple[int, int, int]:
-        return revisions.SAMPLER, revisions.of_estimator(estimator), self.revision
+    @cached_property
+    def kinds(self) -> dict[str, type]:
+        """Each axis holds text, whole numbers or reals."""
+        kinds = {"U": str, "f": float}
+        return {name: kinds.get(np.array(values).dtype.kind, int) for name, values in self._declared().items()}
 
-    def plan(self, profile: str, **overrides: Any) -> "Plan":
+    def stamps(self, estimators: Iterable[str]) -> dict[str, Stamp]:
+        """For each estimator, the revision columns of a row that is computed now."""
+        design = tuple(sorted(self.cells)), tuple(sorted(self.options.items())), tuple(self.measures), self.revision
+        own = digest(self.replicate, design)
+        return {name: (1, digest(self.methods[name]) if name in self.methods else 1, own) for name in estimators}
+
+    def plan(self, profile: str, **overrides: Any) -> Plan:
         """Return the profile's grid with `overrides` applied, after checking every value."""
         require_known("profile", profile, PROFILES)
-        axes = self.axes
         for name in overrides:
-            require_known(f"parameter of {self.name}", name, [*axes, "replicates", "seed"])
-        given = {**axes, "replicates": self.replicates, "seed": 0, **(self.quick if profile == "quick" else {})}
-        given |= overrides
-        grid = {name: _checked_axis(name, given[name], declared) for name, declared in axes.items()}
+            require_known(f"parameter of {self.name}", name, [*self.axes, "replicates", "seed"])
+        declared = self._declared()
+        asked = {name: self._checked(name, overrides[name], declared[name]) for name in self.axes if name in overrides}
+        given = {"replicates": self.replicates, "seed": 0, **self.axes, **(self.quick if profile == "quick" else {})}
+        given |= overrides | asked
         replicates, seed = as_value("replicates", given["replicates"], int, 1), as_value("seed", given["seed"], int)
-        if (rows := replicates * math.prod(map(len, grid.values()))) > MAX_ROWS:
+        points = self._kept(_expand({name: given[name] for name in self.axes}, self.kinds), asked)
+        if (rows := replicates * len(points)) > MAX_ROWS:
             raise ValueError(f"{self.name} would have {rows:,} rows and the limit is {MAX_ROWS:,}; lower replicates")
-        plan = Plan(self, grid, replicates, seed)
-        cells = [cell for cell, _ in plan.points()]
-        if not cells:
-            raise ValueError(f"{self.name} leaves out every cell of this grid: {grid}")
-        for cell in cells:
+        plan = Plan(self, points, range(replicates), seed)
+        for name, values in plan.grid.items():
+            for value in values if self.kinds[name] is str else ():
+                require_storable(name, str(value))
+        for cell, _ in plan.cells():
             if hasattr(cell, "law"):
-                law_named(cell.law, cell.d)
+                law_of(cell)
             if self.check:
                 self.check(cell)
             require_memory(f"one replicate of {self.name} at {vars(cell)}", self.memory(cell))
         return plan
 
+    def _declared(self) -> dict[str, list[Value]]:
+        points = _expand(self.axes, {})
+        return {name: list(dict.fromkeys(point[name] for point in points)) for name in self.axes}
 
-def _checked_axis(name: str, given: Any, declared: list[Value]) -> tuple[Value, ...]:
-    kind = type(declared[0])
-    values = as_values(name, given, kind, at_least={"d": 2, "order": 2}.get(name, 0))
-    if kind is str and name != "law":
-        for value in values:
-            require_known(name, value, map(str, declared))
-    if 0 in values and 0 not in declared:
-        raise ValueError(f"{name} must be positive, not 0")
-    return values
+    def _checked(self, name: str, given: Any, declared: list[Any]) -> list[Value]:
+        kind = self.kinds[name]
+        floor = {"d": 2, "order": 2}.get(name, 0 if kind is str or min(declared) >= 0 else -np.inf)
+        values = as_values(name, given, kind, at_least=floor)
+        if kind is str and name != "law" and name not in self.options:
+            for value in values:
+                require_known(name, value, declared)
+        if floor == 0 and 0 in values and 0 not in declared:
+            raise ValueError(f"{name} must be positive, not 0")
+        return list(values)
+
+    def _kept(self, points: list[dict[str, Value]], asked: dict[str, list[Value]]) -> list[dict[str, Value]]:
+        kept = [point for point in points if not self.keep or self.keep(Point(**point))]
+        if not kept:
+            raise ValueError(f"the `keep` of {self.name} leaves out every cell of this grid")
+        if asked and len(kept) < len(points):
+            log.warning("the `keep` of %s leaves out %s", self.name, [point for point in points if point not in kept])
+        return kept
+
+
+def _expand(axes: Mapping[str, Any], kinds: Mapping[str, type]) -> list[dict[str, Value]]:
+    def along(name: str, point: dict[str, Value]) -> list[dict[str, Value]]:
+        values = axes[name](Point(**point)) if callable(axes[name]) else axes[name]
+        values = values if np.iterable(values) and not isinstance(values, str) else [values]
+        return [point | {name: value} for value in dict.fromkeys(map(kinds[name], values) if kinds else values)]
+
+    points: list[dict[str, Value]] = [{}]
+    for name in axes:
+        points = list(itertools.chain.from_iterable(along(name, point) for point in points))
+    return points
+
+
+def by_order(*sizes: int) -> Callable[[Point], list[int]]:
+    """Mode sizes for order 3. A higher order gets those with an eighth of the entries, so that it is quick to try."""
+    return lambda cell: [d if cell.order <= 3 else max(round((d / 2) ** (3 / cell.order)), 3) for d in sizes]
 
 
 def experiment(**declaration: Any) -> Callable[[Replicate], Replicate]:
     """Register ``function(cell, variants, seed)``, which yields one tuple of measures for each variant.
 
+    An axis is a value, a list, or a function that gives either from the axes before it.
+
     Parameters
     ----------
-    notebook : str
-        The notebook that shows it.
     cells : dict
-        The axes that decide what is drawn, each a value or a list, at the paper's sizes. They enter the seed.
+        The axes that decide what is drawn, at the paper's sizes. They enter the seed.
     variants : dict
-        The axes that share one draw: `estimator`, weights and settings. They do not enter the seed.
+        The axes that share one draw: weights, settings and `estimator`. They do not enter the seed. If `estimator`
+        is a dictionary of functions, each variant has its own as ``variant.method``, and a row is tied to that alone.
     measures : list of str
         The names of what is measured.
     replicates : int
         Draws in each cell.
-    quick : dict
+    quick : dict, optional
         What the quick profile changes.
+    options : dict, optional
+        More axes of the cell, each with one usual value. At that value an option leaves the seed as it is.
     keep, check, memory : callable, optional
         Whether a point of the grid belongs; a test that raises for a bad cell; the bytes that a cell needs.
-    revision : int
-        Raise it when the function's output changes.
-    needs_download : bool
+    revision : int, optional
+        Change it to compute the rows again although the code is the same, as when a data file has changed.
+    needs_download : bool, optional
         Its stored rows are shown unless a notebook is asked to recompute them.
+    notebook : str, optional
+        A note of where it is shown.
     """
 
     def register(function: Replicate) -> Replicate:
-        REGISTRY[function.__name__] = Experiment(function, **declaration)
+        REGISTRY.declare(function, Experiment(replicate=function, **declaration))
         return function
 
     return register
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    """One draw, and the variants still wanted from it."""
-
-    replicate: Replicate
-    cell: Point
-    variants: list[Point]
-    seed: int
-    keys: list[Key]
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """An experiment on a checked grid."""
-
-    experiment: Experiment
-    grid: dict[str, tuple[Value, ...]]
-    replicates: int
-    seed: int
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        grid = {name: list(values) for name, values in self.grid.items()}
-        return {**grid, "replicates": self.replicates, "seed": self.seed}
-
-    def points(self) -> Iterator[tuple[Point, list[Point]]]:
-        keep = self.experiment.keep or (lambda point: True)
-        variants = self._product(self.experiment.variants)
-        for cell in self._product(self.experiment.cells):
-            if kept := [variant for variant in variants if keep(Point(**vars(cell), **vars(variant)))]:
-                yield cell, kept
-
-    def tasks(self, done: Mapping[Key, Row]) -> Iterator[Task]:
-        """Yield what `done` lacks, a whole replicate at a time, so that a stopped run leaves a balanced figure."""
-        points = list(self.points())
-        for number, (cell, variants) in itertools.product(range(self.replicates), points):
-            keys = [self._key(cell, variant, number) for variant in variants]
-            if missing := [index for index, key in enumerate(keys) if key not in done]:
-                description = repr((self.experiment.name, sorted(vars(cell).items()), number, self.seed))
-                seed = int.from_bytes(hashlib.sha256(description.encode()).digest()[:8])
-                wanted = [variants[index] for index in missing]
-                yield Task(self.experiment.replicate, cell, wanted, seed, [keys[index] for index in missing])
-
-    def row_keys(self) -> list[Key]:
-        return [
-            self._key(cell, variant, number)
-            for cell, variants in self.points()
-            for variant in variants
-            for number in range(self.replicates)
-        ]
-
-    def _key(self, cell: Point, variant: Point, number: int) -> Key:
-        stamps = self.experiment.revisions_for(variant.estimator)
-        return (*vars(cell).values(), *vars(variant).values(), number, self.seed, *stamps)
-
-    def _product(self, names: Iterable[str]) -> list[Point]:
-        combinations = itertools.product(*(self.grid[name] for name in names))
-        return [Point(**dict(zip(names, values, strict=True))) for values in combinations]

@@ -16,8 +16,9 @@ from spikecore.core.singular import top_eigenvector
 from spikecore.core.tensor import Tensor
 from spikecore.papers.robust import Partition, Tuning, cross_step, robust_factor, robust_hosvd, robust_tensor_svd
 from spikecore.papers.unfolding import hosvd
+from spikecore.reproduce.draws import factors_of, quietly
 from spikecore.simulation import Sample
-from spikecore.spike import Spike
+from spikecore.spike import unit_vector
 
 
 def first_factors(sample: Sample, calls: Sequence[tuple[float, Callable[[Array], Any]]]) -> list[Array]:
@@ -38,8 +39,9 @@ def first_factors(sample: Sample, calls: Sequence[tuple[float, Callable[[Array],
         elif function is robust_tensor_svd:
             steps[index] = shared.split_starts(weight, **options)
         else:
-            result = estimator(_reweighted(sample, weight))
-            found[index] = np.asarray((result.factors if isinstance(result, Spike) else result)[0], float)
+            found[index] = unit_vector(
+                factors_of(quietly(estimator, _reweighted(sample, weight)))[0], "the first factor"
+            )
     found |= dict(zip(steps, _cross_steps(sample, list(steps.values())), strict=True))
     return [found[index] for index in range(len(calls))]
 

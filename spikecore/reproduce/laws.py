@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,34 +30,47 @@ class Gumbel(noise.Law):
 
 
 _PLAIN = {"Gaussian": noise.Gaussian(), "Cauchy": noise.Cauchy(), "Logistic": Logistic(), "Gumbel": Gumbel()}
+_FAMILIES: dict[str, Callable[[float, int], noise.Law]] = {
+    "Pareto": lambda nu, d: noise.Pareto(nu),
+    "StudentT": lambda nu, d: noise.StudentT(nu),
+    "LogNormal": lambda sigma, d: noise.LogNormal(sigma),
+    "Mixture": noise.Mixture,
+}
 
 
 def law_named(name: str, d: int) -> noise.Law:
     """Return the law for tensors of mode size `d`, on which only the mixture depends."""
-    families: dict[str, Callable[[float], noise.Law]] = {
-        "Pareto": noise.Pareto,
-        "StudentT": noise.StudentT,
-        "LogNormal": noise.LogNormal,
-        "Mixture": lambda nu: noise.Mixture(nu, d),
-    }
     if (match := re.fullmatch(r"(\w+)\((.+)\)", name)) is None:
-        require_known("law", name, [*_PLAIN, *(f"{family}(x)" for family in families)])
+        require_known("law", name, [*_PLAIN, *(f"{family}(x)" for family in _FAMILIES)])
         return _PLAIN[name]
-    require_known("family of laws", match[1], families)
-    return families[match[1]](as_value(f"the parameter of {match[1]}", match[2], float))
+    require_known("family of laws", match[1], _FAMILIES)
+    value = as_value(f"the parameter of {match[1]}", match[2], float)
+    return _FAMILIES[match[1]](value, d)
+
+
+def full_name(law: str, nu: float) -> str:
+    """A family, such as ``Pareto``, with `nu` filled in. A law that is named in full stays as it is."""
+    return f"{law}({str(float(nu)).removesuffix('.0')})" if law in _FAMILIES else law
+
+
+def parameters_for(law: str, usual: list[float]) -> list[float]:
+    """The values of nu: the `usual` ones for a family. A law that is named in full has only its own."""
+    if law in _FAMILIES:
+        return usual
+    index = tail_index(law)
+    return [float(law[law.index("(") + 1 : -1]) if "(" in law else index]
+
+
+def law_of(cell: Any, d: int | None = None) -> noise.Law:
+    """The cell's `law`, Gaussian if it has none. A family takes its parameter from the cell's `nu`."""
+    name = getattr(cell, "law", "Gaussian")
+    if hasattr(cell, "law") and hasattr(cell, "nu"):
+        if parameters_for(name, [cell.nu]) != [cell.nu]:
+            raise ValueError(f"{name} leaves no room for nu = {cell.nu:g}; give a family, such as StudentT, or no nu")
+        name = full_name(name, cell.nu)
+    return law_named(name, d or getattr(cell, "d", 2**30))
 
 
 def tail_index(name: str) -> float:
     law = law_named(name, 2**30)
     return law.nu if isinstance(law, noise.Pareto | noise.StudentT) else 1.0 if name == "Cauchy" else math.inf
-
-
-def cramer_rao(name: str) -> float:
-    """One over the root of the Fisher information for location; 0 where the density jumps or there is none."""
-    match law_named(name, 2**30):
-        case noise.StudentT(nu=nu):
-            return math.sqrt((nu - 2) * (nu + 3) / (nu * (nu + 1)))
-        case noise.LogNormal(sigma=sigma):
-            return ((1 + sigma**-2) * math.exp(3 * sigma**2) * math.expm1(sigma**2)) ** -0.5
-    known = {"Gaussian": 1.0, "Cauchy": math.sqrt(2), "Logistic": 3 / math.pi, "Gumbel": math.sqrt(6) / math.pi}
-    return known.get(name, 0.0)

@@ -56,3 +56,9 @@ def as_values(name: str, given: Any, kind: type, at_least: float = 0) -> tuple[A
     if not (values := tuple(dict.fromkeys(as_value(name, item, kind, at_least) for item in items))):
         raise ValueError(f"{name} needs at least one value")
     return values
+
+
+def require_storable(kind: str, text: str) -> None:
+    """Check a name that goes into a CSV file, where a spreadsheet would run a formula and pandas would see a gap."""
+    if text != text.strip() or text in ("", "NA") or text[0] in "=+-@" or not text.isprintable():
+        raise ValueError(f"{kind} {text!r} cannot be stored as text; give it a name that starts with a letter")

@@ -27,20 +27,24 @@ def tensorly_least_squares(X: Array) -> list[Array]:
     return [matrix[:, 0] for matrix in quietly(parafac, X, 1, init=sc.hosvd(X).to_cp(), n_iter_max=30).factors]
 
 
-def pyttb_huber(X: Array, *, spectral_start: bool = True) -> list[Array]:
-    """`gcp_opt` with Huber's loss at 1.345 robust standard deviations.
+def pyttb_huber(X: Array, noise: Array, *, spectral_start: bool = True) -> list[Array]:
+    """`gcp_opt` with Huber's loss at 1.345 robust standard deviations of the true `noise`.
 
+    That is the threshold that refitting it to the residuals would settle on, at no cost to pyttb.
     Its own start is random and often fails, so by default it gets HOSVD of the clipped entries.
     """
     import pyttb
     from pyttb.gcp.handles import huber, huber_grad
     from pyttb.gcp.optimizers import LBFGSB
 
-    low, high = np.quantile(X.ravel()[:: X.size // 10**5 + 1], [0.25, 0.75])
-    threshold = 1.345 * (high - low) / 1.349
+    def middle_and_threshold(values: Array) -> tuple[float, float]:
+        low, high = np.quantile(values.ravel()[:: values.size // 10**5 + 1], [0.25, 0.75])
+        return (low + high) / 2, 1.345 * (high - low) / 1.349
+
+    (middle, level), (_, threshold) = middle_and_threshold(X), middle_and_threshold(noise)
     start: Any = "random"
     if spectral_start:
-        weights, matrices = sc.hosvd((X - (low + high) / 2).clip(-threshold, threshold)).to_cp()
+        weights, matrices = sc.hosvd((X - middle).clip(-level, level)).to_cp()
         start = pyttb.ktensor(matrices, weights)
     loss = (partial(huber, threshold=threshold), partial(huber_grad, threshold=threshold), -np.inf)
     model = quietly(pyttb.gcp_opt, pyttb.tensor(X), 1, loss, LBFGSB(maxiter=60), init=start, printitn=0)[0]

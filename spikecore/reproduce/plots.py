@@ -1,5 +1,7 @@
 """The few kinds of panel that the notebooks are drawn with."""
 
+import itertools
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,13 +10,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
 from spikecore.reproduce.style import LOOKS, PALETTE, Look
 
 BOXES = "boxes: quartiles, whiskers: 5% and 95%"
 BANDS = "medians, with quartiles shaded"
 BARS = "means, with 95% intervals"
+_PAGE_WIDTH = 7.2
 
 
 def panels(
@@ -23,7 +26,8 @@ def panels(
     """A figure of `count` panels, `across` to a row, each of `size` inches."""
     columns = min(count, across)
     rows = -(-count // columns)
-    figsize = (max(size[0] * columns, 7.2), size[1] * rows + 1)
+    scale = plt.rcParams["figure.figsize"][0] / _PAGE_WIDTH
+    figsize = (scale * max(size[0] * columns, _PAGE_WIDTH), scale * (size[1] * rows + 1))
     figure, grid = plt.subplots(rows, columns, figsize=figsize, squeeze=False, **options)
     for spare in grid.flat[count:]:
         spare.remove()
@@ -34,7 +38,7 @@ def finish(figure: Figure, title: str, note: str = "", rows: pd.DataFrame | None
     """Add the title, a line with the sizes, the replicate count and the kind of spread, and one legend."""
     if rows is not None:
         note = f"{rows['replicate'].nunique():,} replicates; {note}"
-    figure.suptitle(f"{title}\n{note}" if note else title, fontsize=10.5)
+    figure.suptitle(f"{title}\n{note}" if note else title)
     handles: dict[str, Any] = {}
     for ax in figure.axes:
         if ax.get_legend() is None:
@@ -47,10 +51,13 @@ def finish(figure: Figure, title: str, note: str = "", rows: pd.DataFrame | None
 def _series(rows: pd.DataFrame, by: str | None) -> list[tuple[Look, pd.DataFrame]]:
     if by is None:
         return [(Look("", PALETTE[0]), rows)]
+    groups = list(rows.groupby(by, sort=False))
+    taken = {LOOKS[name].colour for name, _ in groups if name in LOOKS}
+    spare = zip(itertools.cycle([c for c in PALETTE if c not in taken] or PALETTE), itertools.cycle("osD^v<>xP"))
     series = []
-    for index, (name, group) in enumerate(rows.groupby(by, sort=False)):
-        label = name if isinstance(name, str) else f"{by} = {name:g}"
-        series.append((LOOKS.get(str(name), Look(label, PALETTE[index % 8], "osD^v<>x"[index % 8])), group))
+    for name, group in groups:
+        label = name.replace("$", r"\$") if isinstance(name, str) else f"{by} = {name:g}"
+        series.append((LOOKS[name] if name in LOOKS else Look(label, *next(spare)), group))
     return series
 
 
@@ -121,27 +128,59 @@ def log_x(ax: Axes, ticks: Iterable[float]) -> None:
     ax.set_xscale("log")
     values = sorted(set(ticks))
     ax.set_xticks(values, [f"{value:g}" for value in values])
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def log_y(ax: Axes) -> None:
+    """A logarithmic y axis, labelled in plain numbers."""
+    ax.set_yscale("log")
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5) if np.divide(*ax.get_ylim()) > 1 / 50 else (1, 3)))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(NullFormatter())
+
+
+def look_of(rows: pd.DataFrame) -> Look:
+    """The label, colour and marker of the one estimator in `rows`."""
+    return _series(rows, "estimator")[0][0]
 
 
 def sizes(rows: pd.DataFrame, column: str = "d") -> str:
-    return ", ".join(f"{value:g}" for value in rows[column].unique())
+    """The values that a column takes, for a title."""
+    return ", ".join(value if isinstance(value, str) else f"{value:g}" for value in rows[column].unique())
+
+
+def split(rows: pd.DataFrame, *columns: str, **options: Any) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """A panel for each combination of `columns` that occurs, titled by those that vary. Options are for `panels`."""
+    groups = [group for _, group in rows.groupby(list(columns), sort=False)]
+    figure, axes = panels(len(groups), **options)
+    for ax, group in zip(axes, groups, strict=True):
+        ax.set_title(describe(group, *(column for column in columns if rows[column].nunique() > 1)))
+    return figure, list(zip(axes, groups, strict=True))
+
+
+def describe(rows: pd.DataFrame, *columns: str) -> str:
+    """The settings of some rows, as in "Pareto(3), order 4, d = 20, 40"."""
+    forms = {"law": "{}", "noise": "{}", "estimator": "{}", "shape": "{}", "order": "order {}"}
+    if "estimator" in columns:
+        rows = rows.assign(estimator=look_of(rows).label)
+    return ", ".join(forms.get(name, f"{name} = {{}}").format(sizes(rows, name)) for name in columns)
 
 
 def markdown(table: pd.DataFrame, digits: int = 2) -> str:
-    """A table as Markdown, with estimators under their labels."""
+    """A table as Markdown, with estimators under their labels. Text stays text."""
+
+    def heading(value: Any) -> str:
+        if isinstance(value, tuple):
+            return ", ".join(map(heading, value))
+        if value in LOOKS:
+            return LOOKS[value].label
+        return f"{value:g}" if isinstance(value, float) else re.sub(r"([\\`*_$|<\[&])", r"\\\1", str(value))
 
     def cell(value: Any) -> str:
         if isinstance(value, float):
             return "" if np.isnan(value) else f"{round(value, digits) + 0.0:.{digits}f}"
         return heading(value)
 
-    def heading(value: Any) -> str:
-        if isinstance(value, tuple):
-            return ", ".join(map(heading, value))
-        return f"{value:g}" if isinstance(value, float) else LOOKS[value].label if value in LOOKS else str(value)
-
     corner = " / ".join(", ".join(str(name) for name in axis.names if name) for axis in table.axes).strip(" /")
-    lines = [[corner, *map(heading, table.columns)], ["---"] * (table.shape[1] + 1)]
-    lines += [[heading(name), *map(cell, row)] for name, row in zip(table.index, table.to_numpy(object), strict=True)]
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+    text = table.map(cell).set_axis(list(map(heading, table.index))).set_axis(list(map(heading, table.columns)), axis=1)
+    return text.rename_axis(corner).to_markdown(disable_numparse=True)

@@ -1,23 +1,26 @@
 """What a notebook works with: its parameters, the rows of experiments, and a place for figures."""
 
 import ast
-import io
+import dataclasses
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 from IPython import get_ipython
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 
-from spikecore.reproduce import claims, paths, runner, style
-from spikecore.reproduce.experiment import PROFILES, REGISTRY, Plan, Row
-from spikecore.reproduce.parameters import as_value, is_unset, require_known
-from spikecore.reproduce.store import Store
+from spikecore.reproduce import catalogue, paths, runner, style
+from spikecore.reproduce.claims import CLAIMS, Finding
+from spikecore.reproduce.experiment import PROFILES, REGISTRY
+from spikecore.reproduce.parameters import as_value, as_values, is_unset, require_known
+from spikecore.reproduce.plan import Key, Plan, Row
+from spikecore.reproduce.publishing import images
+from spikecore.reproduce.storage import outputs, validity
+from spikecore.reproduce.storage.store import Store
 
 _RECHECKED_DRAWS = 2
 
@@ -39,8 +42,13 @@ def _refuse_unknown_parameters() -> None:
             require_known("parameter", name, assigned(cells[1]))
 
 
+def _is_watched() -> bool:
+    """A reader's front end takes input; papermill and nbval do not."""
+    return bool(getattr(get_ipython(), "parent_header", {}).get("content", {}).get("allow_stdin"))
+
+
 class Study:
-    """Serves stored rows where there are any, and computes the rest.
+    """Serves stored rows where today's code made them, and computes the rest.
 
     Parameters
     ----------
@@ -49,97 +57,157 @@ class Study:
     out : path, optional
         Where to keep new rows (``figures/data``) and figures (``figures``). Without it nothing is written.
     replicates : int, optional
-        Draws in each cell. By default the profile's count, or the quick profile's for a grid of your own.
+        Draws in each cell. By default the profile's count; but the quick profile's where one of spikecore's own
+        experiments, with your grid or your code, is not stored.
     grids : dict or JSON text, optional
         For each experiment, the parameters to change.
+    only : names, optional
+        The figures or experiments that are wanted. By default, all.
+    theme : "page" or "slides"
+        The look of the figures.
     """
 
-    def __init__(self, profile: str = "paper", out: Any = None, replicates: Any = None, grids: Any = None) -> None:
+    def __init__(
+        self,
+        profile: str = "paper",
+        out: Any = None,
+        replicates: Any = None,
+        grids: Any = None,
+        only: Any = None,
+        theme: str = "page",
+    ) -> None:
         _refuse_unknown_parameters()
         require_known("profile", profile, PROFILES)
-        style.apply()
+        style.apply(theme)
         self.profile = profile
         self.figures = None if is_unset(out) else Path(str(out)).expanduser() / "figures"
         self._common = {} if is_unset(replicates) else {"replicates": as_value("replicates", replicates, int, 1)}
+        self._only = set() if is_unset(only) else set(as_values("only", only, str))
+        self._wanted, self._offered = set(self._only), set[str]()
         self._grids: dict[str, dict[str, Any]] = {}
-        self._tables: dict[str, pd.DataFrame] = {}
+        self._computed: dict[str, dict[Key, Row]] = {}
         grids = {} if is_unset(grids) else json.loads(grids) if isinstance(grids, str) else grids
         if not isinstance(grids, Mapping) or not all(isinstance(grid, Mapping) for grid in grids.values()):
             raise ValueError(f'grids must look like {{"figure4": {{"d": 100}}}}, not {grids!r}')
         for name, grid in grids.items():
-            require_known("experiment", name, REGISTRY)
+            require_known("experiment", name, REGISTRY.names())
             self._grids[name] = dict(grid)
-            self.plan(name)
+        self._given = {name: dict(grid) for name, grid in self._grids.items()}
 
     def vary(self, *names: str, **parameters: Any) -> None:
-        """Apply those of a notebook's own parameters that are set to the experiments `names`."""
-        if given := {key: value for key, value in parameters.items() if not is_unset(value)}:
-            for name in names:
-                few = {} if self._common else {"replicates": REGISTRY[name].plan("quick").replicates}
-                self._grids[name] = few | self._grids.get(name, {}) | given
-                self.plan(name)
+        """Apply a notebook's own parameters to the experiments `names`. One that is None keeps its default."""
+        for name in names:
+            kept = {key: value for key, value in self._grids.get(name, {}).items() if key not in parameters}
+            given = {key: value for key, value in parameters.items() if not is_unset(value)}
+            self._grids[name] = self._given.get(name, {}) | kept | given
 
-    def plan(self, name: str) -> Plan:
-        return REGISTRY[name].plan(self.profile, **(self._common | self._grids.get(name, {})))
+    def changes(self, name: str) -> dict[str, Any]:
+        """How this study departs from the profile."""
+        return self._common | self._grids.get(name, {})
 
-    def rows(self, name: str) -> pd.DataFrame:
-        """The experiment's rows on this study's grid."""
-        if name not in self._tables:
-            folder = self.figures / "data" if self.figures else None
-            rows = runner.run(self.plan(name), folder, reuse=paths.STORED if self.profile == "paper" else None)
-            self._tables[name] = _table(name, rows)
-        return self._tables[name].copy()
+    def plan(self, name: str, **part: Any) -> Plan:
+        require_known("experiment", name, [name] if name in REGISTRY else REGISTRY.names())
+        return REGISTRY[name].plan(self.profile, **(part | self.changes(name)))
+
+    def wants(self, *names: str) -> bool:
+        """Whether `only` asks for any of `names`: a figure, and the experiments that it shows."""
+        self._offered.update(names)
+        if self._only and self._only.isdisjoint(names):
+            return False
+        self._wanted.update(names)
+        return True
+
+    def rows(self, name: str, **parameters: Any) -> pd.DataFrame:
+        """The experiment's rows on this study's grid, with `parameters` as in `vary`. The notebook carries them."""
+        self.vary(name, **parameters)
+        return _carried(name, self.table(self.plan(name)))
+
+    def table(self, plan: Plan) -> pd.DataFrame:
+        """The rows of any plan."""
+        name, folder = plan.experiment.name, self.figures / "data" if self.figures else None
+        reuse = paths.STORED if self.profile == "paper" else None
+        if reuse and "replicates" not in self.changes(name) and name in REGISTRY.homes():
+            plan = _affordable(plan, [reuse, *filter(None, [folder])])
+        known = self._computed.setdefault(name, {})
+        rows = runner.run(plan, folder, reuse=reuse, known=known, progress=_is_watched())
+        known |= {key: row for key, row in zip(plan.row_keys(), rows, strict=True) if "run" not in row}
+        return _frame(plan, rows)
 
     def stored(self, name: str) -> pd.DataFrame:
         """The paper-size rows that come with spikecore, whatever the profile. Nothing is computed."""
-        known = Store(paths.STORED, REGISTRY[name]).read()
-        return _table(name, [known[key] for key in REGISTRY[name].plan("paper").row_keys()])
+        return _carried(name, stored_rows(name))
 
     def fresh(self, name: str) -> pd.DataFrame:
         """The experiment's rows, computed now. Nothing is read or written."""
-        return _table(name, runner.run(self.plan(name)))
+        return _carried(name, _frame(plan := self.plan(name), runner.run(plan)))
 
     def recheck(self, *names: str) -> None:
-        """Compute a few stored draws again, and fail if today's code gives other numbers."""
+        """Compute a few of the stored draws again, and fail if this machine's libraries give other numbers."""
         checked = 0
         for name in names if self.profile == "paper" else ():
             plan = self.plan(name)
-            known, measures = Store(paths.STORED, plan.experiment).read(), plan.experiment.measures
-            for cell, _ in list(plan.points())[:_RECHECKED_DRAWS]:
-                single = plan.experiment.plan("paper", **(plan.parameters | vars(cell) | {"replicates": 1}))
-                if all(key in known for key in single.row_keys()):
-                    now = [[row[measure] for measure in measures] for row in runner.run(single, jobs=1)]
-                    then = [[known[key][measure] for measure in measures] for key in single.row_keys()]
-                    np.testing.assert_allclose(now, then, rtol=5e-3, atol=5e-3, err_msg=f"{name} has drifted")
-                    checked += len(now)
-        say(
-            f"*{checked} stored rows were computed again just now, and agree.*"
-            if checked
-            else "*Computed for this run.*"
-        )
+            known = _found(plan, paths.STORED)
+            points = [point for _, points in list(plan.cells())[:_RECHECKED_DRAWS] for point in points]
+            sample = dataclasses.replace(plan, points=points, numbers=range(1))
+            if known.keys() >= set(keys := sample.row_keys()):
+                if not validity.agree(plan.experiment, runner.run(sample, jobs=1), [known[key] for key in keys]):
+                    raise AssertionError(f"{name} no longer gives its stored rows")
+                checked += len(keys)
+        if checked:
+            say(f"*{checked} stored rows were computed again just now, and agree.*")
 
     def show(self, figure: Figure, name: str) -> None:
-        """Show a figure, and save it as PNG and PDF if there is a place for it."""
-        image = io.BytesIO()
-        figure.savefig(image, format="png", metadata={"Software": None})
-        if self.figures:
-            self.figures.mkdir(parents=True, exist_ok=True)
-            (self.figures / f"{name}.png").write_bytes(image.getvalue())
-            figure.savefig(self.figures / f"{name}.pdf", metadata={"CreationDate": None})
+        """Show a figure that is wanted, and save it as PNG and PDF if there is a place for it."""
+        if self.wants(name) or name in self._wanted:
+            png = images.as_png(figure)
+            if self.figures:
+                images.save(figure, png, self.figures, name)
+            display(Image(png, alt=name.replace("_", " ")))
         plt.close(figure)
-        display(Image(image.getvalue(), alt=name.replace("_", " ")))
 
-    def verdicts(self, notebook: str | None = None) -> list[claims.Finding]:
+    def verdicts(self, notebook: str | None = None) -> list[Finding]:
         """Judge the claims of one notebook, or all."""
-        chosen = [claim for claim in claims.CLAIMS.values() if notebook in (None, claim.notebook)]
-        return [claim.judge(self.rows, self.plan) for claim in chosen]
+        names = list(catalogue.outline(notebook).decorated("claim")) if notebook else CLAIMS.names()
+        return [CLAIMS[name].judge(self) for name in names]
 
     def report(self, *ids: str) -> None:
-        """Show the verdict on each claim, with its evidence."""
+        """Show the verdict on each claim, with its evidence. The notebook carries them as "claims"."""
         for name in ids:
-            say(claims.as_note(claims.CLAIMS[name].judge(self.rows, self.plan)))
+            finding = CLAIMS[name].judge(self)
+            outputs.attach("claims", pd.DataFrame([finding]), finding.as_note())
+
+    def finish(self) -> None:
+        """At a notebook's end: refuse a name in `only` that it never offered."""
+        for name in sorted(self._only):
+            require_known("figure or experiment", name, sorted(self._offered))
 
 
-def _table(name: str, rows: list[Row]) -> pd.DataFrame:
-    experiment = REGISTRY[name]
-    return pd.DataFrame(rows, columns=[*experiment.axes, "replicate", *experiment.measures])
+def stored_rows(name: str) -> pd.DataFrame:
+    plan = REGISTRY[name].plan("paper")
+    known = _found(plan, paths.STORED)
+    if not known.keys() >= set(keys := plan.row_keys()):
+        raise ValueError(f"the stored rows of {name} come from other code than this, so they must be computed again")
+    return _frame(plan, [known[key] for key in keys])
+
+
+def _found(plan: Plan, folder: Path) -> dict[Key, Row]:
+    return validity.current_rows(Store(folder, plan.experiment), plan.stamps())
+
+
+def _affordable(plan: Plan, folders: list[Path]) -> Plan:
+    """The papers' counts take hours, which a reader must ask for."""
+    if set(plan.row_keys()) <= set().union(*(_found(plan, folder) for folder in folders)):
+        return plan
+    return dataclasses.replace(plan, numbers=plan.numbers[: plan.experiment.quick.get("replicates")])
+
+
+def _frame(plan: Plan, rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=[*plan.experiment.axes, "replicate", "seed", *plan.experiment.measures])
+
+
+def _carried(name: str, table: pd.DataFrame) -> pd.DataFrame:
+    if get_ipython():
+        outputs.attach(
+            name, table, f"*`{name}`: {len(table):,} rows, from {table['replicate'].nunique():,} replicates.*"
+        )
+    return table

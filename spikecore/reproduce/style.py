@@ -5,6 +5,8 @@ from typing import NamedTuple
 import matplotlib as mpl
 from cycler import cycler
 
+from spikecore.reproduce.parameters import require_known
+
 BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7"
 BLACK, GREY = "#000000", "#7F7F7F"
 PALETTE = [BLUE, VERMILION, GREEN, ORANGE, SKY, PURPLE, BLACK, GREY]
@@ -41,6 +43,11 @@ LOOKS = {
     "default": Look("denoise(Y), no options", GREEN, "P"),
     "latent": Look("latent norm", ORANGE, "^"),
     "overlapped": Look("overlapped norm", SKY, "v"),
+    "independent": Look("independent subspaces", BLUE),
+    "same_data": Look("subspaces from the same data", BLUE),
+    "fitted": Look("subspaces fitted by HOOI", BLUE),
+    "containing": Look("subspaces that contain the signal", BLUE),
+    "missing": Look("subspaces that miss it", GREY, "s"),
     "cp": Look("CP", VERMILION, "s"),
     "cp_ridge": Look("CP with ridge", BLACK, "x"),
     "fit": Look("fit (ours)", GREEN, "P"),
@@ -50,7 +57,13 @@ LOOKS = {
 }
 
 
-def apply() -> None:
+# For a projector: larger type and heavier lines, on panels that grow by less.
+_THEMES = {"page": (1.0, 110), "slides": (1.5, 130)}
+
+
+def apply(theme: str = "page") -> None:
+    require_known("theme", theme, _THEMES)
+    scale, dpi = _THEMES[theme]
     mpl.rcParams.update(
         {
             "axes.grid": True,
@@ -58,15 +71,16 @@ def apply() -> None:
             "axes.prop_cycle": cycler(color=PALETTE),
             "axes.spines.right": False,
             "axes.spines.top": False,
-            "axes.titlesize": 10,
+            "axes.titlesize": 10 * scale,
             "figure.constrained_layout.use": True,
-            "figure.titlesize": 11.5,
-            "font.size": 9.5,
+            "figure.titlesize": 10.5 * scale,
+            "font.size": 9.5 * scale,
             "grid.color": "#ebebeb",
-            "legend.fontsize": 9,
+            "legend.fontsize": 9 * scale,
             "legend.frameon": False,
-            "lines.linewidth": 1.4,
-            "lines.markersize": 4.5,
-            "savefig.dpi": 110,
+            "lines.linewidth": 1.4 * scale,
+            "lines.markersize": 4.5 * scale,
+            "savefig.dpi": dpi,
+            "figure.figsize": (7.2 * scale**0.75, 3.9 * scale**0.75),
         }
     )

@@ -42,3 +42,18 @@ def where(rows: pd.DataFrame, **values: Any) -> pd.DataFrame:
     for column, value in values.items():
         rows = rows[rows[column].isin(value if isinstance(value, list) else [value])]
     return rows
+
+
+def within(values: Any, low: float, high: float) -> Any:
+    """For each value, whether it lies in the range; NaN does not."""
+    array = np.asarray(values, float)
+    return (low <= array) & (array <= high)
+
+
+def span(values: Any, digits: int = 2) -> str:
+    """The range of some numbers, as text."""
+    array = np.asarray(values, float).ravel()
+    if not (known := array[~np.isnan(array)]).size:
+        return "undefined"
+    low, high = (f"{round(value, digits) + 0.0:.{digits}f}" for value in (known.min(), known.max()))
+    return (low if low == high else f"{low} to {high}") + (" or undefined" if known.size < array.size else "")

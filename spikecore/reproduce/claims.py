@@ -1,0 +1,190 @@
+"""Declare a claim, and judge it by its rule and its control."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from spikecore.reproduce.catalogue import Registry, declared_name
+from spikecore.reproduce.experiment import REGISTRY
+from spikecore.reproduce.plan import Plan
+from spikecore.reproduce.summaries import span, where
+
+if TYPE_CHECKING:
+    from spikecore.reproduce.study import Study
+
+Verdict: TypeAlias = Literal["supported", "supported after correction", "contradicted", "undecided at these sizes"]
+
+SUPPORTED: Verdict = "supported"
+CORRECTED: Verdict = "supported after correction"
+CONTRADICTED: Verdict = "contradicted"
+UNDECIDED: Verdict = "undecided at these sizes"
+
+# With fewer replicates than this, or than the claim itself asks for, missing a rule decides nothing.
+ENOUGH_REPLICATES = 10
+
+CLAIMS: Registry["Claim"] = Registry("claim")
+
+
+class Evidence:
+    """What was measured, and whether each clause of the rule is met. A clause may be an array of them."""
+
+    def __init__(self, statistic: str, *clauses: Any) -> None:
+        self.statistic = statistic
+        self.clauses = [bool(met) for clause in clauses for met in np.ravel(clause)]
+        self.holds = bool(self.clauses) and all(self.clauses)
+
+
+class Control:
+    """The same rule, on a separate measurement in which one axis has another value."""
+
+    def __init__(self, description: str, **change: Any) -> None:
+        if len(change) != 1:
+            raise ValueError(f"a control changes one thing, not {list(change)}")
+        self.description, self.change = description, change
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A row of the claims table."""
+
+    id: str
+    source: str
+    statement: str
+    kind: str
+    rule: str
+    control: str
+    statistic: str
+    control_statistic: str | None
+    verdict: Verdict
+    control_failed: bool | None
+    why_undecided: str | None
+    notebook: str | None
+
+    def as_note(self) -> str:
+        why = f" ({self.why_undecided})" if self.why_undecided else ""
+        outcome = "It misses the rule" if self.control_failed else "It meets the rule too"
+        control = f" {outcome}: {self.control_statistic}." if self.control_statistic else ""
+        label = "Measured" if self.kind == "measured" else self.kind.capitalize()
+        parts = [f"**{self.source}: {self.verdict}**{why}. {self.statement}", f"*Rule:* {self.rule}"]
+        parts += [f"*{label}:* {self.statistic}.", f"*Control:* {self.control}{control}"]
+        return "\n>\n".join(f"> {part}" for part in parts)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Claim:
+    """See `claim` for the fields."""
+
+    check: Callable[..., Evidence]
+    source: str
+    statement: str
+    rule: str
+    control: Control | str
+    uses: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    kind: Literal["measured", "exact calculation", "evaluated proof"] = "measured"
+    shows: Verdict = SUPPORTED
+    asymptotic: bool = False
+    held_out: range | None = None
+
+    def plans(self, study: "Study", *, control: bool = False) -> list[Plan]:
+        """What the rule reads, or what it reads for the control."""
+        change = self.control.change if control and isinstance(self.control, Control) else {}
+        plans = []
+        for name, part in self.uses.items():
+            changed = {axis: value for axis, value in change.items() if axis in REGISTRY[name].axes}
+            plan = study.plan(name, **{**part, **changed})
+            if self.held_out and study.profile == "paper" and plan.seed == 0:
+                chosen = plan.replicates if "replicates" in study.changes(name) else None
+                plan = dataclasses.replace(plan, numbers=self.held_out[:chosen])
+            plans.append(plan)
+        return plans
+
+    def applies_to(self, study: "Study") -> bool:
+        """Whether the study has the grid and the estimators that the rule was written for."""
+        for name, part in self.uses.items():
+            wanted, methods = np.ravel(part.get("estimator", [])).tolist(), REGISTRY[name].methods
+            wanted += [self.control.change.get("estimator")] if isinstance(self.control, Control) else []
+            if study.changes(name).keys() - {"replicates", "seed"} or (methods and {*wanted} - {*methods, None}):
+                return False
+        return True
+
+    def judge(self, study: "Study") -> Finding:
+        if not self.applies_to(study):
+            return self._on_another_grid(study)
+        tables = [study.table(plan) for plan in self.plans(study)]
+        evidence, control = self.check(*tables), None
+        if isinstance(self.control, Control):
+            control = self.check(*(study.table(plan) for plan in self.plans(study, control=True)))
+        finding = self._finding(evidence.statistic, control)
+        if evidence.holds:
+            why = "the control passes too, so the check has no power here" if control and control.holds else None
+            return dataclasses.replace(finding, verdict=UNDECIDED if why else self.shows, why_undecided=why)
+        counts = [table["replicate"].nunique() for table in tables]
+        full_size = not tables or (study.profile == "paper" and min(counts) >= ENOUGH_REPLICATES)
+        if full_size and self.shows != CONTRADICTED and not self.asymptotic:
+            return dataclasses.replace(finding, verdict=CONTRADICTED)
+        return dataclasses.replace(finding, why_undecided="the rule is not met, which at these sizes decides nothing")
+
+    def _on_another_grid(self, study: "Study") -> Finding:
+        """Say what the reader's rows show: the rule's own statistic if they have its cells, or else their medians."""
+        whole = {name: study.table(study.plan(name)) for name in self.uses}
+        tables = [where(whole[name], **_axes_of(name, part)) for name, part in self.uses.items()]
+        statistic = "; ".join(_medians(name, table) for name, table in whole.items())
+        why = "this run is not on the grid that the rule was written for"
+        if all(len(table) for table in tables):
+            try:
+                with np.errstate(all="ignore"):
+                    statistic = self.check(*tables).statistic
+            except (LookupError, ValueError):
+                why = "this run lacks cells that the rule reads"
+        return dataclasses.replace(self._finding(statistic, None), why_undecided=why)
+
+    def _finding(self, statistic: str, control: Evidence | None) -> Finding:
+        name = declared_name(self.check.__name__)
+        described = self.control.description if isinstance(self.control, Control) else f"None. {self.control}"
+        return Finding(
+            name, self.source, self.statement, self.kind, self.rule, described, statistic,
+            control.statistic if control else None, UNDECIDED, not control.holds if control else None, None,
+            CLAIMS.homes().get(name),
+        )  # fmt: skip
+
+
+def _axes_of(name: str, part: Mapping[str, Any]) -> dict[str, Any]:
+    return {axis: value for axis, value in part.items() if axis in REGISTRY[name].axes}
+
+
+def _medians(name: str, table: pd.DataFrame) -> str:
+    experiment = REGISTRY[name]
+    measure = experiment.measures[0]
+    return f"median {measure} {span(table.groupby(list(experiment.axes))[measure].median())} over the cells of {name}"
+
+
+def claim(**description: Any) -> Callable[[Callable[..., Evidence]], Callable[..., Evidence]]:
+    """Register ``rule(*tables) -> Evidence`` under the function's name.
+
+    Parameters
+    ----------
+    source, statement, rule : str
+        Where the claim is made, what it says, and how it is tested.
+    uses : dict, optional
+        For each table that the function takes: the experiment, and the values of its axes that are read.
+    control : Control or str
+        What is changed in the control, or why there can be none.
+    kind : str, optional
+        "measured", "exact calculation" or "evaluated proof".
+    shows : str, optional
+        The verdict that meeting the rule establishes; by default "supported".
+    asymptotic : bool, optional
+        The rule fits an exponent to small sizes, so a miss leaves the claim undecided.
+    held_out : range, optional
+        The replicates to judge at base seed 0, if the others were seen before the rule was written.
+    """
+
+    def register(check: Callable[..., Evidence]) -> Callable[..., Evidence]:
+        CLAIMS.declare(check, Claim(check=check, **description))
+        return check
+
+    return register

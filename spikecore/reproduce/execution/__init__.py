@@ -1,0 +1,1 @@
+"""Where tasks and notebooks run: local workers, a Dask cluster, a kernel."""

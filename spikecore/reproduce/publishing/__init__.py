@@ -1,0 +1,1 @@
+"""The files that readers open: pages, figures and copies of the notebooks."""

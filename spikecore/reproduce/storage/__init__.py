@@ -1,0 +1,1 @@
+"""Rows on disk and in executed notebooks, and what ties them to their code."""

@@ -1,0 +1,81 @@
+"""What the commands write, and what they leave alone."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+
+import nbformat
+import pandas as pd
+import pytest
+
+from spikecore.reproduce import from_notebook, paths, plots
+from spikecore.reproduce.cli import main
+from spikecore.reproduce.experiment import REGISTRY
+from spikecore.reproduce.publishing import pages
+from spikecore.reproduce.storage import provenance
+from spikecore.reproduce.study import Study
+
+
+def test_a_run_is_quiet_uses_our_python_and_keeps_the_users_files(tmp_path):
+    out, other = tmp_path / "run{a}", tmp_path / "kernels/python3"
+    other.mkdir(parents=True)
+    (other / "kernel.json").write_text(json.dumps({"argv": ["false"], "display_name": "another", "language": "python"}))
+    mine = {out / "index.html": "my page", out / "figures/figure2.png": "my figure"}
+    for file, text in mine.items():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+
+    def reproduce():
+        command = [sys.executable, "-m", "spikecore", "reproduce", "--only", "01", "--out", out]
+        done = subprocess.run(command, env=os.environ | {"JUPYTER_PATH": str(tmp_path)}, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert [line for line in done.stderr.splitlines() if "so it was kept" not in line] == []
+
+    reproduce()
+    edited = out / "notebooks/01_phase_diagrams.ipynb"
+    mine[edited] = edited.read_text("utf-8").replace("Your own case", "My own case")
+    edited.write_text(mine[edited], "utf-8")
+    reproduce()
+    assert {file: file.read_text("utf-8") for file in mine} == mine
+    assert {file.name for file in out.rglob("*_[23].*")} == {"index_2.html", "figure2_2.png", f"{edited.stem}_2.ipynb"}
+
+
+def test_copied_notebooks_pass_nbval_and_their_links_lead_somewhere(tmp_path):
+    (tmp_path / "03_tensor_svd.ipynb").write_text("mine")
+    assert main(["notebooks", str(tmp_path)]) == main(["notebooks", str(tmp_path)]) == 0
+    assert (tmp_path / "03_tensor_svd.ipynb").read_text() == "mine"
+    assert len(list(tmp_path.glob("*.ipynb"))) == len(paths.notebook_names()) + 1
+    for file in [*tmp_path.glob("*.ipynb"), *tmp_path.glob("docs/*.md")]:
+        links = re.findall(r"\]\(([\w./]+\.(?:md|ipynb))", file.read_text("utf-8"))
+        assert [link for link in links if not (file.parent / link).exists()] == []
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "04_power_iteration.ipynb"]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True)
+
+
+def test_a_page_needs_no_network_and_keeps_text_as_text():
+    table = plots.markdown(pd.DataFrame({"<b>a|b</b>": [1.0]}, index=["$x$ *y*"]))
+    page = pages.render(nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell(f"$x^2$\n\n{table}")]), "title")
+    assert "<script" not in page
+    assert page.count("<math") == 1
+    assert "&lt;b&gt;a|b&lt;/b&gt;" in page
+    assert "$x$ *y*" in page
+
+
+def test_titles_come_from_the_rows():
+    rows = Study("quick", grids={"figure4": {"amplitude": 1, "xi": 0.6, "d": 9, "nu": 3, "replicates": 1}}).rows(
+        "figure4"
+    )
+    assert from_notebook("06_pareto_noise", "headline")(rows) == r"Pareto(3) noise, order 3, $\lambda = 1\, d^{0.6}$"
+
+
+def test_no_requested_size_is_left_out():
+    assert REGISTRY["norm_growth"].plan("paper", order=3, d="10,40,160", law="Pareto(2.8)").grid["d"] == [10, 40, 160]
+
+
+@pytest.mark.skipif(not (paths.ROOT / ".git").exists(), reason="this is not a checkout")
+def test_a_checkout_without_git_installed(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert provenance._commit() is None
