@@ -200,9 +200,10 @@ def test_a_cluster_in_trouble_gets_one_line(count, d, message, tmp_path):
         if "stopped" in message:
             wait_for_rows(tmp_path)
             scheduler.kill()
-        (line,) = run.communicate(timeout=90)[1].splitlines()
+        said = run.communicate(timeout=90)[1]
     assert run.returncode == 1
-    assert message in line
+    assert message in said
+    assert said.count("\n") == 1, said
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,8 @@ MUTATIONS = {
 
 
 def clauses_here(names: list[str], out: Path) -> dict[str, list[bool]]:
-    study = Study("quick", out)
+    # At Figure 4's quick size, least squares on one half of the tensor often escapes the largest entry.
+    study = Study("quick", out, grids={"figure4": {"d": 200, "nu": [2.1, 4], "replicates": 9}})
     return {name: CLAIMS[name].check(*map(study.table, CLAIMS[name].plans(study))).clauses for name in names}
 
 

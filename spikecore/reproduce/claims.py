@@ -23,8 +23,8 @@ CORRECTED: Verdict = "supported after correction"
 CONTRADICTED: Verdict = "contradicted"
 UNDECIDED: Verdict = "undecided at these sizes"
 
-# With fewer replicates than this, or than the claim itself asks for, missing a rule decides nothing.
-ENOUGH_REPLICATES = 10
+# With fewer replicates than this, and than the experiment declares, missing a rule decides nothing.
+ENOUGH_REPLICATES = 20
 
 CLAIMS: Registry["Claim"] = Registry("claim")
 
@@ -111,7 +111,7 @@ class Claim:
                 return False
         return True
 
-    def judge(self, study: "Study") -> Finding:
+    def judge(self, study: "Study", enough: int = ENOUGH_REPLICATES) -> Finding:
         if not self.applies_to(study):
             return self._on_another_grid(study)
         tables = [study.table(plan) for plan in self.plans(study)]
@@ -122,8 +122,9 @@ class Claim:
         if evidence.holds:
             why = "the control passes too, so the check has no power here" if control and control.holds else None
             return dataclasses.replace(finding, verdict=UNDECIDED if why else self.shows, why_undecided=why)
-        counts = [table["replicate"].nunique() for table in tables]
-        full_size = not tables or (study.profile == "paper" and min(counts) >= ENOUGH_REPLICATES)
+        needed = [min(enough, REGISTRY[name].replicates) for name in self.uses]
+        ample = all(table["replicate"].nunique() >= count for table, count in zip(tables, needed, strict=True))
+        full_size = not tables or (study.profile == "paper" and ample)
         if full_size and self.shows != CONTRADICTED and not self.asymptotic:
             return dataclasses.replace(finding, verdict=CONTRADICTED)
         return dataclasses.replace(finding, why_undecided="the rule is not met, which at these sizes decides nothing")

@@ -27,7 +27,8 @@ def connect(address: str | None) -> Iterator[Any]:
         return
     import distributed
 
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # Each failure is reported below, in one line.
+    for name in ("distributed", "distributed.client"):  # Each failure is reported below, in one line.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:

@@ -38,4 +38,4 @@ def execute(path: Path, parameters: dict[str, Any]) -> tuple[Any, str | None]:
             failure = f"stopped at cell {error.exec_count}: {error.ename}: {error.evalue}"
         except DeadKernelError:
             failure = "lost its kernel, perhaps for lack of memory; try smaller sizes or --jobs 1"
-        return nbformat.read(target, as_version=4), failure
+        return nbformat.read(target if target.exists() else path, as_version=4), failure

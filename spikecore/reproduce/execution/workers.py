@@ -36,13 +36,14 @@ class Outcome:
 
 
 def _code_of(task: Task) -> tuple[Any, ...]:
-    return task.replicate, *dict.fromkeys(getattr(variant, "method", None) for variant in task.variants)
+    return task.replicate, *(getattr(variant, "method", None) for variant in task.variants)
 
 
 def with_digests(tasks: Sequence[Task]) -> list[tuple[Task, int]]:
     """Pair each task with what a worker must find its code to be."""
-    digests = {code: running_digest(*code) for code in set(map(_code_of, tasks))}
-    return [(task, digests[_code_of(task)]) for task in tasks]
+    kinds = [tuple(map(id, _code_of(task))) for task in tasks]
+    digests = {kind: running_digest(*_code_of(task)) for kind, task in dict(zip(kinds, tasks, strict=True)).items()}
+    return [(task, digests[kind]) for kind, task in zip(kinds, tasks, strict=True)]
 
 
 def perform(task: Task, expected: int | None = None) -> Outcome:

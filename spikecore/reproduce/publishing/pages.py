@@ -1,6 +1,7 @@
 """Turn executed notebooks into linked HTML pages that need no network."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,14 @@ def _markdown(source: str) -> str:
     return str(MarkdownWithMath(renderer=_Renderer(escape=True)).render(source))
 
 
+@cache
+def _exporter() -> HTMLExporter:
+    filters = {"markdown2html": _markdown}
+    return HTMLExporter(extra_template_paths=[str(_TEMPLATES)], template_file="page.html.j2", filters=filters)
+
+
 def render(notebook: Any, title: str) -> str:
-    exporter = HTMLExporter(
-        extra_template_paths=[str(_TEMPLATES)], template_file="page.html.j2", filters={"markdown2html": _markdown}
-    )
-    return str(exporter.from_notebook_node(notebook, {"metadata": {"name": title}})[0])
+    return str(_exporter().from_notebook_node(notebook, {"metadata": {"name": title}})[0])
 
 
 def write_manual(folder: Path) -> None:
