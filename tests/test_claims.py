@@ -92,13 +92,17 @@ def test_judging(profile, settings, meets_rule, control_passes, verdict):
     ],
 )
 def test_our_curves_follow_the_posters(panel, series, experiment, estimator, rank, study, data_file):
-    """The poster's points are single draws, so each may be off by 0.05 plus two of our standard deviations."""
+    """The poster's points are single draws, so each may be off by 0.05 plus two of our standard deviations.
+
+    Its grid of penalties steps over the overlapped norm's valley, so there a point of ours may be further below.
+    """
     theirs = where(pd.read_csv(data_file("poster_curves.csv")), panel=panel, series=series).query(
         "panel == 'amino' or x <= 1"
     )
     errors = where(study.stored(experiment), estimator=estimator, rank=rank).groupby("sigma")["error"]
-    gaps = np.abs(errors.mean().to_numpy()[: len(theirs)] - theirs["y"].to_numpy())
-    assert gaps.mean() < 0.05
+    gaps = errors.mean().to_numpy()[: len(theirs)] - theirs["y"].to_numpy()
+    assert np.abs(gaps).mean() < 0.05
+    gaps = gaps if estimator == "overlapped" else np.abs(gaps)
     assert np.all(gaps < 0.05 + 2 * errors.std().to_numpy()[: len(theirs)])
 
 

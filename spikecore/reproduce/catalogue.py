@@ -51,9 +51,9 @@ def from_notebook(notebook: str, *names: str) -> Any:
 
     Examples
     --------
-    >>> pareto_bound = from_notebook("02_spectral_norm", "pareto_bound")
-    >>> round(pareto_bound(100, 5, 3), -1)
-    340.0
+    >>> gaussian_norm = from_notebook("02_spectral_norm", "gaussian_norm")
+    >>> gaussian_norm(3)
+    2.87
     """
     found = outline(notebook).evaluate(names)
     return found[0] if len(found) == 1 else found
