@@ -5,7 +5,7 @@ from spikecore.bounds import lambda_crit, lambda_sharp
 from spikecore.fitting.estimator import NoSignalWarning, fit
 from spikecore.fitting.result import FittedSpike
 from spikecore.loading import load_tensor
-from spikecore.papers.denoising.estimator import Denoised, denoise, dual_norm
+from spikecore.papers.denoising.denoiser import Denoised, denoise, dual_norm
 from spikecore.papers.norm import Bracket, spectral_norm
 from spikecore.papers.power import power_iteration, tensor_svd
 from spikecore.papers.robust import robust_hosvd, robust_tensor_svd

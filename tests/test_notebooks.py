@@ -6,9 +6,9 @@ import json
 import re
 
 import nbformat
-import notebook_runs
 import numpy as np
 import papermill
+import papermilling
 import pytest
 from scipy import io
 
@@ -29,7 +29,7 @@ def figures_stay_as_they_are():
 
 
 def run(name, folder, **parameters):
-    return notebook_runs.text_of(notebook_runs.run(name, folder, **parameters))
+    return papermilling.text_of(papermilling.run(name, folder, **parameters))
 
 
 @pytest.mark.parametrize("name", paths.notebook_names())

@@ -3,7 +3,7 @@
 import nbformat
 import pandas as pd
 import pytest
-from notebook_runs import run, text_of
+from papermilling import run, text_of
 
 from spikecore.reproduce import collect, paths
 

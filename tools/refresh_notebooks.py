@@ -9,7 +9,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from spikecore.reproduce import paths
-from spikecore.reproduce.execution.kernel import OwnKernel
+from spikecore.reproduce.execution.notebook_run import OwnKernel
 from spikecore.reproduce.storage.outputs import KEY
 
 

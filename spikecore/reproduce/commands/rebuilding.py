@@ -117,8 +117,8 @@ def _publish(selection: dict[str, list[str]], parameters: dict[str, Any], folder
 
 
 def _page(name: str, parameters: dict[str, Any]) -> tuple[str, Any, str, str | None]:
-    from spikecore.reproduce.execution import kernel
+    from spikecore.reproduce.execution import notebook_run
     from spikecore.reproduce.publishing import pages
 
-    notebook, failure = kernel.execute(paths.NOTEBOOKS / f"{name}.ipynb", parameters)
+    notebook, failure = notebook_run.execute(paths.NOTEBOOKS / f"{name}.ipynb", parameters)
     return name, notebook, pages.render(notebook, outline(name).title), failure

@@ -4,7 +4,7 @@ import nbformat
 import papermill
 
 from spikecore.reproduce import paths
-from spikecore.reproduce.execution.kernel import OwnKernel
+from spikecore.reproduce.execution.notebook_run import OwnKernel
 
 
 def run(notebook, folder, name="done", **parameters):
