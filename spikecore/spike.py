@@ -2,14 +2,19 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikecore.core.kernels import inner, outer
+from spikecore.core.labels import Labels
 from spikecore.core.options import Array
 from spikecore.core.tensor import Tensor
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class ConvergenceWarning(UserWarning):
@@ -30,12 +35,15 @@ class Spike:
         False if an iteration stopped short.
     n_iter : int
         Sweeps taken; 0 for a method that does not iterate.
+    labels : Labels or None
+        The names and coordinates of the input's modes, for `to_xarray`.
     """
 
     weight: float
     factors: tuple[Array, ...]
     converged: bool = True
     n_iter: int = 0
+    labels: Labels | None = field(default=None, kw_only=True, repr=False)
 
     def to_tensor(self) -> Array:
         """Return the dense array."""
@@ -44,6 +52,25 @@ class Spike:
     def to_cp(self) -> tuple[Array, list[Array]]:
         """Return ``(weights, factor matrices)``, for ``tensorly.cp_to_tensor`` or ``pyttb.ktensor``."""
         return np.array([self.weight]), [factor[:, None].copy() for factor in self.factors]
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """Return the weight and the factors with the names and coordinates of the input. This needs xarray.
+
+        Returns
+        -------
+        xarray.Dataset
+            ``weight`` and, for each mode, ``factor_<dim>``, along a dimension ``component`` of length 1.
+            The modes of a plain array are ``mode_0``, ``mode_1``, ...
+
+        Examples
+        --------
+        >>> import spikecore as sc, xarray as xr
+        >>> X = xr.DataArray([[3, 6], [4, 8]], coords={"city": ["Bern", "Zürich"], "year": [2020, 2021]})
+        >>> sc.hosvd(X).to_xarray().factor_city.sel(city="Zürich").values.round(6)
+        array([0.8])
+        """
+        labels = self.labels or Labels.of(None, [len(factor) for factor in self.factors])
+        return labels.components(*self.to_cp())
 
 
 def orient(value: float, vectors: Sequence[Array]) -> tuple[float, tuple[Array, ...]]:
@@ -55,7 +82,8 @@ def orient(value: float, vectors: Sequence[Array]) -> tuple[float, tuple[Array, 
 
 def spike_along(tensor: Tensor, vectors: Sequence[Array], *, converged: bool = True, n_iter: int = 0) -> Spike:
     """Return the projection of the tensor on the outer product of unit `vectors`."""
-    return Spike(*orient(tensor.to_user_units(inner(tensor, vectors)), vectors), converged, n_iter)
+    weight, factors = orient(tensor.to_user_units(inner(tensor, vectors)), vectors)
+    return Spike(weight, factors, converged, n_iter, labels=tensor.labels)
 
 
 def warn_unconverged(method: str, n_iter: int, cure: str = "raise max_iter or tol") -> None:

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikecore.core.labels import Labels
 from spikecore.core.options import Array
 
 Box: TypeAlias = tuple[slice, ...]
@@ -26,6 +27,7 @@ class Tensor:
     array: Array
     exponent: int = 0
     precision: type[np.floating[Any]] | None = field(default=None, kw_only=True)
+    labels: Labels | None = field(default=None, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -95,7 +97,7 @@ def as_tensor(data: ArrayLike, name: str = "X", *, allow_zero: bool = False) -> 
     array, mask = as_real_array(data, name)
     if mask is not None:
         raise ValueError(f"{name} has masked entries, which this method cannot skip; fill them, or use spikecore.fit")
-    tensor = Tensor(array)
+    tensor = Tensor(array, labels=Labels.of(data, array.shape))
     if _SAFE_ENERGY[0] < tensor.energy < _SAFE_ENERGY[1]:
         return tensor
     largest, index = largest_entry(tensor)

@@ -1,0 +1,84 @@
+"""The names and coordinates of a tensor's modes, carried from the input to the results."""
+
+import sys
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spikecore.core.extras import optional_module
+from spikecore.core.options import Array
+
+if TYPE_CHECKING:
+    import xarray
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """What a ``DataArray`` has besides its values. `coords` is anything that xarray takes as coordinates."""
+
+    dims: tuple[Hashable, ...]
+    coords: Any = field(default_factory=dict)
+    name: Hashable | None = None
+    attrs: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, X: Any, shape: Sequence[int]) -> "Labels":
+        """Return the labels of a ``DataArray`` or a data frame; other modes are ``mode_0``, ``mode_1``, ..."""
+        numbered = tuple(f"mode_{mode}" for mode in range(len(shape)))
+        if is_instance(X, "xarray", "DataArray"):
+            # `X.coords` is a view that holds on to X.
+            return cls(X.dims, X.coords.to_dataset().copy().coords, X.name, dict(X.attrs))
+        if is_instance(X, "pandas", "DataFrame"):
+            dims: list[Hashable] = []
+            for axis, default in zip(X.axes, numbered, strict=True):
+                dims.append(unused_name(default if axis.name is None else axis.name, dims))
+            # A column of the frame that became its index may be a view of all the data.
+            axes = [axis.to_flat_index().copy(deep=True) for axis in X.axes]
+            return cls(tuple(dims), {dim: (dim, axis) for dim, axis in zip(dims, axes, strict=True)})
+        return cls(numbered)
+
+    def tensor(self, array: Array) -> "xarray.DataArray":
+        """Return an array of the input's shape with the input's name, coordinates and attributes."""
+        xr = optional_module("xarray", "labelled results")
+        return xr.DataArray(array, coords=self.coords, dims=self.dims, name=self.name, attrs=self.attrs)
+
+    def components(
+        self,
+        weights: Array,
+        factors: Sequence[Array],
+        weight_stderr: Array | None = None,
+        stderr: Sequence[Array] | None = None,
+    ) -> "xarray.Dataset":
+        """Return ``weight`` and each ``factor_<dim>``, with ``weight_stderr`` and ``stderr_<dim>`` if they are given.
+
+        The user's names stay as they are. Where one of ours would clash, it gets a trailing underscore.
+        """
+        xr = optional_module("xarray", "labelled results")
+        taken = {*self.dims, *self.coords}
+        component = unused_name("component", taken)
+        result = xr.Dataset(coords=self.coords).assign_coords({component: np.arange(len(weights))})
+
+        def add(name: str, dims: tuple[Hashable, ...], values: Array) -> None:
+            result[unused_name(name, {*taken, *result.variables})] = (dims, values)
+
+        for name, values in (("weight", weights), ("weight_stderr", weight_stderr)):
+            if values is not None:
+                add(name, (component,), values)
+        for prefix, matrices in (("factor", factors), ("stderr", stderr)):
+            if matrices is not None:
+                for dim, matrix in zip(self.dims, matrices, strict=True):
+                    add(f"{prefix}_{dim}", (dim, component), matrix)
+        return result
+
+
+def unused_name(name: Hashable, taken: Collection[Hashable]) -> Hashable:
+    while name in taken:
+        name = f"{name}_"
+    return name
+
+
+def is_instance(value: Any, module: str, kind: str) -> bool:
+    """Test for another library's class without importing it: if it is not loaded, nothing is of that class."""
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
