@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -106,14 +106,33 @@ def unit_vector(values: ArrayLike, name: str) -> Array:
 
 
 def unit_factors(given: Spike | Sequence[ArrayLike], shape: tuple[int, ...], name: str) -> list[Array]:
-    """Check one vector for each mode, and return normalised copies."""
-    factors = given.factors if isinstance(given, Spike) else given
+    """Check one vector for each mode, or a CP tensor of rank one, and return normalised copies."""
+    factors = _factors_of(given)
     if isinstance(factors, str) or not np.iterable(factors):
         raise TypeError(f"{name} must be a Spike or one vector for each mode, not {given!r}")
-    vectors = [unit_vector(factor, f"{name}[{mode}]") for mode, factor in enumerate(factors)]
+    vectors = [unit_vector(_only_column(factor, name), f"{name}[{mode}]") for mode, factor in enumerate(factors)]
     if (lengths := tuple(map(len, vectors))) != shape:
         raise ValueError(f"{name} must have vectors of lengths {shape}, not {lengths}")
     return vectors
+
+
+def _factors_of(given: Any) -> Any:
+    """Take the factors from a result of ours, TensorLy's or pyttb's, or from a pair ``(weights, matrices)``."""
+    for attribute in ("factors", "factor_matrices"):
+        if hasattr(given, attribute):
+            return getattr(given, attribute)
+    match given:
+        case [_, [np.ndarray(ndim=2), *_] as matrices]:
+            return matrices
+    return given
+
+
+def _only_column(factor: Any, name: str) -> Any:
+    if not isinstance(factor, np.ndarray) or factor.ndim != 2:
+        return factor
+    if factor.shape[1] != 1:
+        raise ValueError(f"{name} must have one 1-D vector for each mode, but it has a matrix of shape {factor.shape}")
+    return factor[:, 0]
 
 
 def unit_sine(a: Array, b: Array) -> Array:

@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from spikecore.core.containers import refuse_long_table, unwrap
 from spikecore.core.labels import Labels
 from spikecore.core.options import Array
 
@@ -112,10 +113,13 @@ def as_tensor(data: ArrayLike, name: str = "X", *, allow_zero: bool = False) -> 
 
 def as_real_array(data: ArrayLike, name: str) -> tuple[Array, Array | None]:
     """Return a real array of order 2 or more, without a copy, and its mask if it hides anything."""
+    refuse_long_table(data, name)
     try:
-        data = _keep_masks(data)
-        array = np.asarray(data)
+        held = unwrap(data)
+        array = np.asarray(held)
     except ValueError as error:
+        if not isinstance(data, list | tuple):
+            raise
         raise ValueError(f"{name} is ragged: its nested lists must have equal lengths") from error
     if array.dtype.kind == "c":
         raise TypeError(f"{name} is complex; pass its real part or its modulus")
@@ -125,15 +129,7 @@ def as_real_array(data: ArrayLike, name: str) -> tuple[Array, Array | None]:
         raise ValueError(f"{name} must have at least 2 dimensions (order 2), but its shape is {array.shape}")
     if array.size == 0:
         raise ValueError(f"{name} is empty: axis {array.shape.index(0)} of shape {array.shape} has length 0")
-    return array, np.ma.getmaskarray(data) if np.ma.is_masked(data) else None
-
-
-def _keep_masks(data: Any) -> Any:
-    """Stack nested lists of masked arrays, whose masks `np.asarray` would drop."""
-    if not isinstance(data, list | tuple) or not data or np.isscalar(data[0]):
-        return data
-    parts = [_keep_masks(part) for part in data]
-    return np.ma.stack(parts) if any(np.ma.isMaskedArray(part) for part in parts) else data
+    return array, np.ma.getmaskarray(held) if np.ma.is_masked(held) else None
 
 
 def largest_entry(tensor: Tensor) -> tuple[float, tuple[int, ...]]:

@@ -28,7 +28,7 @@ def power_iteration(
     X : array_like
         A tensor of order 2 or more.
     init : Spike or sequence of vectors, optional
-        The start; by default that of `hosvd`.
+        The start; by default that of `hosvd`. A CP tensor of rank one, such as ``spike.to_cp()``, serves too.
     max_iter : int
         The most sweeps. Stopping there warns with `ConvergenceWarning`.
     tol : float
