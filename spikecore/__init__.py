@@ -2,9 +2,9 @@
 
 from spikecore import bounds, noise
 from spikecore.bounds import lambda_crit, lambda_sharp
-from spikecore.fitting.estimator import NoSignalWarning, fit
-from spikecore.fitting.result import FittedSpike
-from spikecore.loading import load_tensor
+from spikecore.fitting.estimators import AmbiguityWarning, NoSignalWarning, decompose, fit
+from spikecore.fitting.result import FittedCP, FittedSpike
+from spikecore.loading import load_labelled, load_tensor
 from spikecore.papers.denoising.denoiser import Denoised, denoise, dual_norm
 from spikecore.papers.norm import Bracket, spectral_norm
 from spikecore.papers.power import power_iteration, tensor_svd
@@ -16,8 +16,33 @@ from spikecore.spike import ConvergenceWarning, Spike, sin_angle
 __version__ = "0.1.0"
 
 __all__ = [
-    "Bracket", "ConvergenceWarning", "Denoised", "FittedSpike", "NoSignalWarning", "Sample", "Spike", "bounds",
-    "denoise", "dual_norm", "fit", "hosvd", "lambda_crit", "lambda_sharp", "load_tensor", "noise", "power_iteration",
-    "recursive_unfolding", "robust_hosvd", "robust_tensor_svd", "simulate", "sin_angle", "spectral_norm",
-    "square_unfolding", "tensor_svd",
+    "AmbiguityWarning",
+    "Bracket",
+    "ConvergenceWarning",
+    "Denoised",
+    "FittedCP",
+    "FittedSpike",
+    "NoSignalWarning",
+    "Sample",
+    "Spike",
+    "bounds",
+    "decompose",
+    "denoise",
+    "dual_norm",
+    "fit",
+    "hosvd",
+    "lambda_crit",
+    "lambda_sharp",
+    "load_labelled",
+    "load_tensor",
+    "noise",
+    "power_iteration",
+    "recursive_unfolding",
+    "robust_hosvd",
+    "robust_tensor_svd",
+    "simulate",
+    "sin_angle",
+    "spectral_norm",
+    "square_unfolding",
+    "tensor_svd",
 ]  # fmt: skip

@@ -1,1 +1,1 @@
-"""The parts of `spikecore.fit`. docs/fit.md describes the method."""
+"""The engine under `fit`, `decompose` and the default `denoise`. docs/fit.md describes it."""

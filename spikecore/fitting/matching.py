@@ -8,25 +8,29 @@ from spikecore.core.options import Array
 from spikecore.fitting.tail import quantiles
 
 _INTERVAL_COUNTS = (2, 4, 8, 16, 32, 64)
-# The sample has its quartiles near 0 and 1. Beyond these limits psi is flat.
-_LOWEST, _HIGHEST = -8, 9
+_REACH = 8  # In interquartile ranges from the median. Further out, psi is flat.
 
 
-def match_score(sample: Array, origin: float | None) -> tuple[Array, Array, float, float]:
+def match_score(sample: Array, *, symmetric: bool, blind_to_scale: bool) -> tuple[Array, Array, float, float]:
     """Return the knots, psi there, its mean slope, and the variance of psi over that slope.
 
-    The number of knots is chosen on a held-out half. Given an `origin`, psi is blind to stretching about it.
+    The number of knots is chosen on a held-out half. A psi that is `blind_to_scale` has ``mean(r psi'(r)) = 0``,
+    so that stretching the noise does not shift it.
     """
-    sample = sample.clip(_LOWEST - 0.5, _HIGHEST + 0.5)
-    training, held_out, both = np.sort(sample[::2]), np.sort(sample[1::2]), np.sort(sample)
+
+    def ordered(values: Array) -> Array:
+        values = np.sort(np.abs(values) if symmetric else values)
+        return np.concatenate([-values[::-1], values]) if symmetric else values
+
+    training, held_out, both = ordered(sample[::2]), ordered(sample[1::2]), ordered(sample)
     best, least = _INTERVAL_COUNTS[0], math.inf
-    for count in (count for count in _INTERVAL_COUNTS if len(training) >= 100 * count):
+    for count in (count for count in _INTERVAL_COUNTS if len(sample) >= 200 * count):
         knots = _knots(training, count)
-        slope, variance = _Moments(held_out, knots).merit(_Moments(training, knots).solve(origin))
+        slope, variance = _Moments(held_out, knots).merit(_Moments(training, knots).solve(blind_to_scale))
         if slope > 0 and variance < 0.995 * least:
             best, least = count, variance
     moments = _Moments(both, knots := _knots(both, best))
-    heights = moments.solve(origin)
+    heights = moments.solve(blind_to_scale)
     return knots, heights, *moments.merit(heights)
 
 
@@ -35,7 +39,8 @@ def _knots(ordered: Array, intervals: int) -> Array:
     edge = min(15 / len(ordered), 0.1)
     rising = np.sin(np.linspace(0, np.pi / 2, intervals + 1)) ** 2.5
     levels = edge + (1 - 2 * edge) * rising / (rising + rising[::-1])
-    return np.unique(np.clip(quantiles(ordered, levels), _LOWEST, _HIGHEST))
+    low, middle, high = quantiles(ordered, [0.25, 0.5, 0.75])
+    return np.unique(np.clip(quantiles(ordered, levels), *(middle + _REACH * (high - low) * np.array([-1, 1]))))
 
 
 class _Moments:
@@ -55,14 +60,13 @@ class _Moments:
             for sums in (counts / widths, counts * knots[:-1] / widths + first)
         )
 
-    def solve(self, origin: float | None) -> Array:
+    def solve(self, blind_to_scale: bool) -> Array:
         products = self._products + 1e-12 * np.eye(len(self._products))
         heights = np.linalg.solve(products, self._derivatives)
-        if origin is None:
+        if not blind_to_scale:
             return heights
-        stretches = self._stretches - origin * self._derivatives
-        correction = np.linalg.solve(products, stretches)
-        return heights - correction * (stretches @ heights) / (stretches @ correction)
+        correction = np.linalg.solve(products, self._stretches)
+        return heights - correction * (self._stretches @ heights) / (self._stretches @ correction)
 
     def merit(self, heights: Array) -> tuple[float, float]:
         slope = float(self._derivatives @ heights)

@@ -1,139 +1,195 @@
-"""The user's tensor with missing entries, and a random sample of what was observed."""
+"""The user's tensor with its gaps, in units of a typical entry, and random samples of what was observed."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from spikecore.core.kernels import other_modes
 from spikecore.core.options import Array
-from spikecore.core.tensor import Tensor, as_real_array
+from spikecore.core.tensor import Box, Tensor
 
-_SAMPLE = 2**17
-# Entries this many times the typical one are capped: they are outliers either way, and their squares stay finite.
-_CEILING = 1e12
-
-
-@dataclass(frozen=True, eq=False)
-class Observed(Tensor):
-    """A tensor that reads NaN where entries are missing, without the slices that hold nothing but zeros and gaps."""
-
-    mask: Array | None = None
-    kept: tuple[Array, ...] | None = None
-    complete: bool = True
-    capped: bool = False
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.array.shape if self.kept is None else tuple(map(len, self.kept))
-
-    def read(self, box: Any = ...) -> Array:
-        """Read a box of slices, or entries at a tuple of index arrays."""
-        where = box
-        if self.kept is not None:
-            where = tuple(indices[cut] for indices, cut in zip(self.kept, box, strict=True))
-            where = np.ix_(*where) if isinstance(box[0], slice) else where
-        with np.errstate(over="ignore"):
-            block = super().read(where)
-        if self.mask is not None:
-            block = np.where(self.mask[where], np.nan, block)
-        return block.clip(-_CEILING, _CEILING) if self.capped else block
+_SLAB = 2**17  # Entries worked on at a time, so that the temporaries stay in the cache.
+_SMALL = 2**21  # Up to this many entries, the slabs are converted once and kept.
+_SAMPLE = 2**17  # Enough residuals to learn a score from. A quarter of them tunes Huber's loss.
+_LARGEST = 1e12  # Entries are capped at this many typical ones: outliers either way, with finite squares.
 
 
 @dataclass(frozen=True, eq=False)
 class Entries:
-    """Observed entries drawn at random, or all of them, from which the noise's law is learned."""
+    """Some observed entries."""
 
     indices: tuple[Array, ...]
     values: Array
-    jitter: Array
 
-    def product(self, vectors: Sequence[Array]) -> Array:
-        """The outer product of `vectors` at these entries."""
-        result = vectors[0][self.indices[0]]
-        for vector, index in zip(vectors[1:], self.indices[1:], strict=True):
-            result *= vector[index]
+    def product(self, factors: Sequence[Array]) -> Array:
+        """The product over the modes of the factors' rows, at each entry."""
+        result = factors[0].take(self.indices[0], axis=0)
+        for factor, index in zip(factors[1:], self.indices[1:], strict=True):
+            result *= factor.take(index, axis=0)
         return result
+
+    def __getitem__(self, which: Any) -> "Entries":
+        return Entries(tuple(index[which] for index in self.indices), self.values[which])
 
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Everything that `fit` knows before it fits. `seen` says which slices of the original had any entry."""
+    """An array divided by `unit`, without the slices that hold nothing but zeros and gaps.
 
-    tensor: Observed
-    entries: Entries
-    count: int
-    typical: float
-    seen: tuple[Array, ...]
+    `kept` lists the other slices, `counts` has their numbers of observed entries, and `seen` says which slices
+    of the array had any entry. None stands for all. Fits ignore the `held_out` entries.
+    """
+
+    array: Array
+    mask: Array | None = None
+    unit: float = 1.0
+    capped: bool = False
+    kept: tuple[Array, ...] | None = None
+    counts: tuple[Array, ...] | None = None
+    seen: tuple[Array, ...] | None = None
+    seed: int = 0
+    held_out: Entries | None = None
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return self.array.shape if self.kept is None else tuple(map(len, self.kept))
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def count(self) -> int:
+        return self.size if self.counts is None else int(self.counts[0].sum())
+
+    @property
+    def complete(self) -> bool:
+        return self.count == self.size
+
+    @cached_property
+    def coverage(self) -> list[Array]:
+        """One vector a mode, whose outer product approximates the chance that an entry is observed."""
+        if self.counts is None:
+            return [np.ones(size) for size in self.shape]
+        return [counts / counts.mean() * (self.count / self.size) ** (1 / len(self.shape)) for counts in self.counts]
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return Tensor(self.array).dtype
 
     @property
     def precision(self) -> np.dtype:
         """The type in which residuals are scored. Single precision halves a long wait and costs no accuracy."""
-        return np.dtype(np.float32) if self.tensor.size > 2**19 else self.tensor.dtype
+        return np.dtype(np.float32) if self.size > _SLAB else self.dtype
 
-    @property
-    def parameters(self) -> int:
-        return sum(size - 1 for size in self.tensor.shape) + 1
+    @cached_property
+    def boxes(self) -> list[Box]:
+        like = np.broadcast_to(0, self.shape) if self.size <= _SMALL else self.array[tuple(map(slice, self.shape))]
+        return list(Tensor(like).boxes(_SLAB))
+
+    def read(self, where: Any) -> Array:
+        """A box of slices, or the entries at a tuple of index arrays, with NaN in the gaps. Never write to it."""
+        if self.kept is not None:
+            rows = tuple(indices[cut] for indices, cut in zip(self.kept, where, strict=True))
+            where = np.ix_(*rows) if isinstance(where[0], slice) else rows
+        block = np.asarray(self.array[where], self.dtype, order="C")
+        if self.mask is not None:
+            block = np.where(self.mask[where], np.nan, block)
+        with np.errstate(over="ignore"):
+            return (block / self.unit).clip(-_LARGEST, _LARGEST) if self.capped else block
+
+    def slab(self, number: int) -> tuple[Array, Array | None]:
+        """The values in a box, 0 in the gaps; and, if the tensor has gaps, 1 where observed and 0 elsewhere."""
+        if number in self._slabs:
+            return self._slabs[number]
+        values, present = self.read(self.boxes[number]), None
+        if not self.complete:
+            present = (values == values).astype(self.precision)
+            values = np.fmax(values, -_LARGEST) * present  # Replaces NaN several times faster than indexing does.
+        return self._slabs.setdefault(number, (values, present)) if self.size <= _SMALL else (values, present)
+
+    @cached_property
+    def _slabs(self) -> dict[int, tuple[Array, Array | None]]:
+        return {}
+
+    @cached_property
+    def hidden(self) -> list[tuple[Array, ...]]:
+        """Where the held-out entries lie in each box."""
+        if self.held_out is None:
+            return []
+        indices, places = np.array(self.held_out.indices).T, []
+        for box in self.boxes:
+            offsets = indices - [cut.start for cut in box]
+            places.append(tuple(offsets[((offsets >= 0) & (indices < [cut.stop for cut in box])).all(axis=1)].T))
+        return places
+
+    @cached_property
+    def many(self) -> Entries:
+        return self._draw(_SAMPLE)
+
+    @cached_property
+    def few(self) -> Entries:
+        return self._draw(_SAMPLE // 4)
+
+    def _draw(self, least: int) -> Entries:
+        # A long mode needs entries in each of its slices.
+        wanted = min(max(least, least * max(self.shape) // 2**9) * self.size // self.count, 2 * _SAMPLE)
+        flat = np.arange(min(self.size, wanted))
+        if self.size > wanted:  # One from each of equal runs, since repeats would fake differences between slices.
+            edges = (np.arange(wanted + 1) * (self.size / wanted)).astype(np.int64).clip(max=self.size)
+            flat = edges[:-1] + (np.random.default_rng(self.seed).random(wanted) * np.diff(edges)).astype(np.int64)
+        indices = np.unravel_index(flat, self.shape)
+        values = self.read(indices).astype(np.float64)
+        return Entries(indices, values)[~np.isnan(values)]
+
+    def restore(self, mode: int, rows: Array, zeros: float, unseen: float) -> Array:
+        """Put back the slices that were set aside, with one value for those of zeros and one for those never seen."""
+        full = np.full((self.array.shape[mode], *rows.shape[1:]), zeros)
+        if self.seen is not None:
+            full[~self.seen[mode]] = unseen
+        full[self.kept[mode] if self.kept else slice(None)] = rows
+        return full
 
 
-def observe(X: ArrayLike, rng: np.random.Generator) -> Data:
-    array, mask = as_real_array(X, "X")
-    tensor, count = Observed(array, mask=mask), array.size
-    seen = tuple(np.ones(size, bool) for size in array.shape)
-    seed = int(rng.integers(2**63))  # Drawing again must not change the sample.
-    entries = _draw(tensor, count, seed)
-    largest = math.sqrt(tensor.energy)
-    if not math.isfinite(largest) or not largest or not entries.values.all():
-        tensor, count, seen, largest = _census(tensor)
-        entries = _draw(tensor, count, seed)
-    magnitudes = np.abs(entries.values[entries.values != 0])
+def observe(array: Array, mask: Array | None, rng: np.random.Generator, name: str = "X") -> Data:
+    data = Data(array, mask, seed=int(rng.integers(2**63)))
+    largest = math.sqrt(Tensor(array).energy)
+    if mask is not None or not 0 < largest < math.inf or not data.few.values.all():
+        data, largest = _census(data, name)
+    magnitudes = np.abs(data.few.values[data.few.values != 0])
     typical = float(np.quantile(magnitudes, 0.5, method="lower")) if magnitudes.size else largest
-    if 1e-5 < typical < 1e5 and largest < _CEILING:
-        return Data(tensor, entries, count, typical, seen)
-    exponent = math.frexp(typical)[1]
-    tensor = replace(tensor, exponent=exponent, capped=True)
-    entries = replace(entries, values=tensor.read(entries.indices).astype(np.float64))
-    return Data(tensor, entries, count, math.ldexp(typical, -exponent), seen)
+    # Most data need no change of units, and are then read without a copy.
+    return data if 1e-5 < typical < 1e5 and largest < _LARGEST else replace(data, unit=typical, capped=True)
 
 
-def _census(tensor: Observed) -> tuple[Observed, int, tuple[Array, ...], float]:
+def _census(data: Data, name: str) -> tuple[Data, float]:
     """Refuse infinities, count the observed entries, and set aside the slices that say nothing."""
-    seen = tuple(np.zeros(size, bool) for size in tensor.shape)
-    live = tuple(np.zeros(size, bool) for size in tensor.shape)
-    largest, count = 0.0, 0
-    for box in tensor.boxes(2**17):
-        block = np.abs(tensor.read(box))
-        present, positive = block == block, block > 0
-        largest, count = max(largest, float(np.fmax.reduce(block, axis=None))), count + int(present.sum())
-        if math.isinf(largest):
-            where = tuple(int(i + cut.start) for i, cut in zip(np.argwhere(np.isinf(block))[0], box, strict=True))
-            raise ValueError(f"X has an infinite value (inf) at {where}; set it to NaN to treat it as missing")
-        for mode, cut in enumerate(box):
-            others = tuple(other_modes(tensor.ndim, [mode]))
-            seen[mode][cut] |= present.any(axis=others)
-            live[mode][cut] |= positive.any(axis=others)
-    if not count:
-        raise ValueError("every entry of X is missing (NaN or masked)")
+
+    def tally(data: Data) -> tuple[list[Array], list[Array], float]:
+        counts, live, largest = [np.zeros(n, int) for n in data.shape], [np.zeros(n, bool) for n in data.shape], 0.0
+        for box in data.boxes:
+            block = np.abs(data.read(box))
+            present, positive = block == block, block > 0
+            if math.isinf(largest := max(largest, float(np.fmax.reduce(block, axis=None)))):
+                where = tuple(int(i + cut.start) for i, cut in zip(np.argwhere(np.isinf(block))[0], box, strict=True))
+                raise ValueError(f"{name} has an infinite value (inf) at {where}; set it to NaN to treat it as missing")
+            for mode, cut in enumerate(box):
+                others = tuple(other_modes(block.ndim, [mode]))
+                counts[mode][cut] += present.sum(axis=others, dtype=np.int32)
+                live[mode][cut] |= positive.any(axis=others)
+        return counts, live, largest
+
+    counts, live, largest = tally(data)
+    if not counts[0].any():
+        raise ValueError(f"every entry of {name} is missing (NaN or masked)")
     if not largest:
-        raise ValueError("X is all zeros, so it has no direction to estimate")
+        raise ValueError(f"{name} is all zeros, so it has no direction to estimate")
+    data = replace(data, seen=tuple(count > 0 for count in counts))
     if not all(flags.all() for flags in live):
-        tensor = replace(tensor, kept=tuple(map(np.flatnonzero, live)))
-        count = sum(int(np.isfinite(tensor.read(box)).sum()) for box in tensor.boxes(2**17))
-    return replace(tensor, complete=count == tensor.size), count, seen, largest
-
-
-def _draw(tensor: Observed, count: int, seed: int) -> Entries:
-    rng = np.random.default_rng(seed)
-    wanted = min(_SAMPLE * tensor.size // count, max(tensor.size // 32, _SAMPLE))
-    flat = np.arange(min(tensor.size, wanted))
-    if tensor.size > wanted:  # One entry from each of equal runs, since repeats would fake differences between slices.
-        edges = (np.arange(wanted + 1) * (tensor.size / wanted)).astype(np.int64).clip(max=tensor.size)
-        flat = rng.integers(edges[:-1], edges[1:])
-    indices = np.unravel_index(flat, tensor.shape)
-    values = tensor.read(indices).astype(np.float64)
-    present = ~np.isnan(values)
-    indices = tuple(index[present] for index in indices)
-    return Entries(indices, values[present], rng.standard_normal(len(indices[0])))
+        data = replace(data, kept=tuple(map(np.flatnonzero, live)))
+        counts = tally(data)[0]
+    return replace(data, counts=tuple(counts)), largest

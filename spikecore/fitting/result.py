@@ -1,24 +1,54 @@
-"""What `fit` returns."""
+"""What `decompose` and `fit` return."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.core.kernels import outer
-from spikecore.core.options import Array
+from spikecore.core.kernels import other_modes, outer
+from spikecore.core.labels import Labels
+from spikecore.core.options import Array, integer
 from spikecore.core.tensor import as_real_array
-from spikecore.fitting.observed import Data
-from spikecore.fitting.residuals import Model
-from spikecore.fitting.scores import Gentle, Huber, Learned, Reweighting
-from spikecore.fitting.scoring import State, huber_score
-from spikecore.fitting.uncertainty import assess
-from spikecore.spike import Spike, orient
+from spikecore.fitting.cp import CP
+from spikecore.fitting.losses import Huber, LossName
+from spikecore.fitting.observed import observe
+from spikecore.fitting.products import sum_of_outer
+from spikecore.fitting.refinement import FINE
+from spikecore.fitting.search import RankEvidence
+from spikecore.fitting.tuning import gentle, pilot, settle
+from spikecore.spike import Spike, warn_unconverged
 
-Loss: TypeAlias = Literal["learned", "huber", "gentle", "none"]
-_LOSSES: dict[type, Loss] = {Learned: "learned", Huber: "huber", Gentle: "gentle"}
+if TYPE_CHECKING:
+    import xarray
+
+_PROJECTION_STEPS = 300
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """What a result keeps of its objective, so as to judge entries and slices later."""
+
+    loss: Huber
+    unit: float
+    scales: list[Array]
+    growth: float
+    gross: float
+
+    def residuals(self, X: ArrayLike, fitted: Array) -> Array:
+        """In working units, with NaN in the gaps."""
+        array, mask = as_real_array(X, "X")
+        if array.shape != fitted.shape:
+            raise ValueError(f"X must be the tensor that was fitted, of shape {fitted.shape}, not {array.shape}")
+        with np.errstate(over="ignore"):
+            residuals = ((array - fitted) / self.unit).clip(-1e100, 1e100)
+        return residuals if mask is None else np.where(mask, np.nan, residuals)
+
+    def entry_weights(self, X: ArrayLike, fitted: Array) -> Array:
+        residuals, scales = self.residuals(X, fitted), outer(self.scales)
+        weights = self.loss.weights(residuals / (scales + self.growth * np.abs(fitted / self.unit)))
+        return weights * (np.abs(residuals) <= self.gross)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,6 +63,8 @@ class FittedSpike(Spike):
         The weight's standard error.
     detected : bool
         Whether the signal stands out of the noise. If not, the factors mean nothing and all errors are inf.
+    leftover : bool
+        Whether a further component stands out of the residuals. If so, try `decompose`.
     loss : str
         What gave the answer: "learned" or "huber" where the noise looks independent, "gentle" where rank one
         is only an approximation, and "none" where nothing was detected.
@@ -41,48 +73,129 @@ class FittedSpike(Spike):
     stderr: tuple[Array, ...]
     weight_stderr: float
     detected: bool
-    loss: Loss
-    _weighting: tuple[Reweighting, list[Array], int] = field(repr=False)
+    leftover: bool
+    loss: LossName
+    _weighting: Weighting = field(repr=False)
 
     def entry_weights(self, X: ArrayLike) -> Array:
         """Return each entry's pull on the fit relative to least squares: from 0 to 1, or NaN if it is missing.
 
         `X` is the tensor that was fitted. A learned score has no such weights, so Huber's stand in for it.
         """
-        (array, mask), (score, scales, exponent) = as_real_array(X, "X"), self._weighting
-        if array.shape != (shape := tuple(map(len, self.factors))):
-            raise ValueError(f"X must be the tensor that was fitted, of shape {shape}, not {array.shape}")
-        fitted = self.to_tensor()
-        with np.errstate(over="ignore"):
-            residuals = np.ldexp(array - fitted, -exponent).clip(-1e100, 1e100) / outer(scales)
-        weights = score.weights(residuals, np.ldexp(fitted, -exponent))
-        return weights if mask is None else np.where(mask, np.nan, weights)
+        return self._weighting.entry_weights(X, self.to_tensor())
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """Return the weight, the factors and their errors, with the names and coordinates of the input."""
+        assert self.labels is not None
+        return self.labels.components(*self.to_cp(), np.array([self.weight_stderr]), [e[:, None] for e in self.stderr])
 
 
-def result(data: Data, outcome: State | Model) -> FittedSpike:
-    """Describe a finished fit or, given only a model, the best direction in what looks like noise."""
-    tensor = data.tensor
-    if isinstance(outcome, State):
-        model, score, progress = outcome.model, outcome.score, (outcome.converged, outcome.n_iter)
-        raw, weight_error, errors = assess(data, outcome)
-    else:
-        model, score, progress = outcome, None, (True, 0)
-        raw, weight_error, errors = model.with_scales(None), math.inf, [np.full(n, np.inf) for n in tensor.shape]
+@dataclass(frozen=True, eq=False)
+class FittedCP:
+    """A sum of rank-one tensors, with its uncertainty and the evidence for its rank.
 
-    def restored(vectors: list[Array], seen: float, unseen: float) -> list[Array]:
-        """Put back the slices that were set aside, with one value for those of zeros and one for those never seen."""
-        full = [np.where(flags, seen, unseen) for flags in data.seen]
-        for mode, vector in enumerate(vectors):
-            full[mode][tensor.kept[mode] if tensor.kept else slice(None)] = vector
-        return full
+    Attributes
+    ----------
+    weights : ndarray
+        One for each component, in the units of the data, largest first.
+    factors : tuple of ndarray
+        For each mode, one unit column for each component. Signs are as in `Spike`.
+    weight_stderr, stderr
+        Standard errors, shaped like `weights` and `factors`; inf where the data do not decide.
+    rank_path : tuple of RankEvidence
+        `rank`, `strength` and `held_out_error` for each rank that was tried. ``pandas.DataFrame`` takes it.
+    leftover : bool
+        Whether a further component stands out of the residuals.
+    at_rank_limit : bool
+        Whether the search for the rank ended at its limit, with the data still rewarding more.
+    entangled : tuple of (int, int)
+        The pairs of components that cancel each other or cannot be told apart. Their sum can still be sound.
+    loss : str
+        As in `FittedSpike`.
+    converged, n_iter
+        Whether the last stage settled, and after how many iterations.
+    """
 
-    reweighting = score if isinstance(score, Reweighting) else huber_score(data, model)
-    return FittedSpike(
-        *orient(tensor.to_user_units(raw.weight), restored(raw.vectors, 0.0, 0.0)),
-        *progress,
-        stderr=tuple(restored(errors, 0.0 if score else np.inf, np.inf)),
-        weight_stderr=tensor.to_user_units(weight_error),
-        detected=score is not None,
-        loss=_LOSSES.get(type(score), "none"),
-        _weighting=(reweighting, restored(model.scales or [], 1.0, 1.0), tensor.exponent),
-    )
+    weights: Array
+    factors: tuple[Array, ...]
+    weight_stderr: Array
+    stderr: tuple[Array, ...]
+    rank_path: tuple[RankEvidence, ...]
+    leftover: bool
+    at_rank_limit: bool
+    entangled: tuple[tuple[int, int], ...]
+    loss: LossName
+    converged: bool
+    n_iter: int
+    nonnegative: bool
+    labels: Labels = field(repr=False)
+    _weighting: Weighting = field(repr=False)
+
+    @property
+    def rank(self) -> int:
+        """The number of components; 0 for noise."""
+        return len(self.weights)
+
+    def to_tensor(self) -> Array:
+        """Return the dense array, which also fills the gaps."""
+        return sum_of_outer([self.factors[0] * self.weights, *self.factors[1:]], np.dtype(float))
+
+    def to_cp(self) -> tuple[Array, list[Array]]:
+        """Return ``(weights, factor matrices)``, for ``tensorly.cp_to_tensor`` or ``pyttb.ktensor``."""
+        return self.weights.copy(), [factor.copy() for factor in self.factors]
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """Return the weights, the factors and their errors, with the names and coordinates of the input."""
+        return self.labels.components(self.weights, self.factors, self.weight_stderr, self.stderr)
+
+    def entry_weights(self, X: ArrayLike) -> Array:
+        """As in `FittedSpike`."""
+        return self._weighting.entry_weights(X, self.to_tensor())
+
+    def outlyingness(self, X: ArrayLike, mode: int) -> Array:
+        """Return each slice's distance from the model, over that of the median slice; NaN for an empty slice.
+
+        `X` is the tensor that was fitted. The distance is the root mean square of the slice's residuals, in which a
+        gross error counts only as the largest ordinary one.
+        """
+        squares = np.minimum(np.abs(self._weighting.residuals(X, self.to_tensor())), self._weighting.gross) ** 2
+        others = tuple(other_modes(squares.ndim, [self._mode(mode)]))
+        with np.errstate(invalid="ignore"):
+            distances = np.sqrt(np.nansum(squares, axis=others) / np.sum(squares == squares, axis=others))
+        return distances / (np.nanmedian(distances) or np.nanmax(distances) or 1)
+
+    def project(self, X_new: ArrayLike, mode: int) -> Array:
+        """Return the loadings of new slices, one row each, on the scale of ``factors[mode]``.
+
+        `X_new` differs from the fitted tensor only in the length of `mode`. The weights and the other factors are
+        held. Gaps and outliers are treated as in the fit, and a slice with no entry gets NaN.
+        """
+        (array, mask), mode = as_real_array(X_new, "X_new"), self._mode(mode)
+        wanted = tuple("any" if k == mode else len(factor) for k, factor in enumerate(self.factors))
+        if array.ndim != len(wanted) or any(
+            size not in (n, "any") for size, n in zip(wanted, array.shape, strict=True)
+        ):
+            raise ValueError(f"X_new must have shape {wanted}, not {array.shape}")
+        if not self.rank:
+            return np.zeros((array.shape[mode], 0))
+        data = observe(array, mask, np.random.default_rng(0), "X_new")
+        held = [factor[data.kept[k]] if data.kept and k != mode else factor for k, factor in enumerate(self.factors)]
+        held[mode] = np.zeros((data.shape[mode], self.rank))
+        start = replace(CP.empty(data.shape, nonnegative=self.nonnegative), only_mode=mode)
+        rough = settle(data, start.with_factors(np.zeros(self.rank), held), pilot, FINE, _PROJECTION_STEPS)
+        if self.loss == "gentle":
+            rough = settle(data, rough.model, gentle, FINE, _PROJECTION_STEPS, rough.objective)
+        if not rough.converged:
+            warn_unconverged("project", rough.n_iter, "the new slices may not follow the model")
+        lengths = math.prod(np.linalg.norm(f, axis=0) for k, f in enumerate(held) if k != mode) * self.weights
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return data.restore(
+                mode, rough.model.factors[mode] * rough.model.weights * data.unit / lengths, 0.0, np.nan
+            )
+
+    def _mode(self, mode: int | str) -> int:
+        if mode in self.labels.dims:
+            return self.labels.dims.index(mode)
+        if not -len(self.factors) <= (number := integer("mode", mode, at_least=-len(self.factors))) < len(self.factors):
+            raise ValueError(f"mode must be below the order, {len(self.factors)}, not {mode}")
+        return number % len(self.factors)

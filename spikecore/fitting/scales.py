@@ -1,40 +1,34 @@
-"""Noise whose scale differs by slice. Dividing each slice by its scale leaves a rank-one signal of rank one."""
+"""The noise's size at each entry: a factor for each slice, and growth with the fitted value."""
 
 import math
 
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.fitting.observed import Data
+from spikecore.fitting.observed import Entries
 from spikecore.fitting.tail import quantiles
 
 _ROUNDS = 5
+_LEAST_IN_A_SLICE = 20
 # A slice may count for nearly nothing, but not for nearly everything.
 _LOG_RANGE = (math.log(1e-2), math.log(1e6))
-# How much the floored and capped logarithm below moves with the logarithm of the scale.
+# How much `_spread` moves with the logarithm of the scale, given its floor and its cap.
 _RESPONSE = 0.65
-
-
-def _can_estimate(data: Data, size: int) -> bool:
-    """With few entries, or few rival slices, the model could fit one slice exactly and its scale would collapse."""
-    if size < 2 or len(data.entries.values) < 20 * size or data.count < 60 * size:
-        return False
-    return size >= 10 or data.count >= 10 * size * data.parameters
+_SIGNIFICANT = 5  # Standard deviations. Even noise must hardly ever pass for uneven.
 
 
 def _spread(deviations: Array, width: float) -> Array:
     return np.log(np.abs(deviations).clip(0, 4 * width) + width / 4)
 
 
-def slice_scales(data: Data, residuals: Array) -> list[Array] | None:
+def slice_scales(shape: tuple[int, ...], entries: Entries, residuals: Array) -> list[Array] | None:
     """Return a scale for each index of each mode, or None if no mode's slices differ by more than chance."""
-    shape, indices = data.tensor.shape, data.entries.indices
-    logs = [np.zeros(size) for size in shape]
-    modes = [mode for mode, size in enumerate(shape) if _can_estimate(data, size)]
+    logs, indices = [np.zeros(size) for size in shape], entries.indices
+    modes = [mode for mode, size in enumerate(shape) if 1 < size <= len(residuals) / _LEAST_IN_A_SLICE]
     counts = {mode: np.bincount(indices[mode], minlength=shape[mode]).clip(min=1) for mode in modes}
     scaled = residuals
-    for _ in range(_ROUNDS):
-        few = scaled[:: len(scaled) // 4096 + 1]
+    for _ in range(_ROUNDS if modes else 0):
+        few = scaled[:: len(scaled) // 2048 + 1]
         anchors = np.array(quantiles(np.sort(few), np.linspace(0.25, 0.75, 21)))
         if not (width := anchors[-1] - anchors[0]):
             break
@@ -46,11 +40,28 @@ def slice_scales(data: Data, residuals: Array) -> list[Array] | None:
         for mode in modes:
             means = np.bincount(indices[mode], spread, shape[mode]) / counts[mode]
             freedom, between = shape[mode] - 1, float(counts[mode] @ means**2)
-            if logs[mode].any() or between > variance * (freedom + 5 * math.sqrt(2 * freedom) + 10):
+            if logs[mode].any() or between > variance * (math.sqrt(freedom) + _SIGNIFICANT / math.sqrt(2)) ** 2:
                 shrinkage = max(1 - freedom * variance / between, 0) if between else 0
                 logs[mode] = (logs[mode] + shrinkage * means / _RESPONSE).clip(*_LOG_RANGE)
                 uneven.append(mode)
         if not (modes := uneven):
             break
-        scaled = residuals / data.entries.product([np.exp(log) for log in logs])
-    return [np.exp(log) for log in logs] if any(log.any() for log in logs) else None
+        scaled = residuals / entries.product([np.exp(log) for log in logs])
+    return [np.exp(log - np.median(log)) for log in logs] if any(log.any() for log in logs) else None
+
+
+def growth_rate(residuals: Array, fitted: Array, rounding: float) -> float:
+    """The b for which the residuals' size best follows ``1 + b |fitted|``; 0 unless that beats chance."""
+    sizes, levels = np.abs(residuals), np.abs(fitted)
+    if (typical := float(np.median(sizes))) <= rounding or not (top := float(levels.max())):
+        return 0.0
+    logs = np.log(sizes + typical / 8)  # The floor keeps an exactly fitted entry from counting for much.
+    octaves = np.minimum(-np.frexp(levels / top + 2.0**-30)[1] + 1, 30)
+    counts = np.bincount(octaves)
+    means, centres = (np.bincount(octaves, values)[counts > 0] / counts[counts > 0] for values in (logs, levels))
+    counts = counts[counts > 0]
+    rates = np.append(0, np.geomspace(0.25, 2**24, 53)) / top
+    misfits = means - np.log1p(rates[:, None] * centres)
+    misfits = (misfits - (misfits @ counts / len(logs))[:, None]) ** 2 @ counts
+    chance = _SIGNIFICANT**2 * (float(logs.var()) - misfits[0] / len(logs))
+    return float(rates[misfits.argmin()]) if misfits[0] - misfits.min() > chance else 0.0

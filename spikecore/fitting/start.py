@@ -1,117 +1,102 @@
-"""A spectral start from the scores of the raw entries, and the test of whether it stands out of the noise."""
+"""Starts for further components, from the top eigenvectors of the scores' Gram matrices."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spikecore.core.kernels import gram, project
 from spikecore.core.options import Array
-from spikecore.core.singular import left_singular, top_eigenvector
+from spikecore.core.singular import left_singular, top_eigenpairs
 from spikecore.core.tensor import Tensor
+from spikecore.fitting.cp import CP
+from spikecore.fitting.losses import Huber
+from spikecore.fitting.objective import Model, Objective, share_out
 from spikecore.fitting.observed import Data
-from spikecore.fitting.residuals import Model, Slabs, centre_of, centred_images, sweep
-from spikecore.fitting.scores import Reweighting, Score
-from spikecore.papers.power import climb
-from spikecore.papers.unfolding import hosvd_factors
+from spikecore.fitting.solver import minimise
+from spikecore.papers.denoising.modes import multiply, unfold
 
 _LARGEST_GRAM = 800
-_POLISHING_SWEEPS = 8
-
-
-def noise_ceiling(data: Data) -> float:
-    """A level that the spectral norm of unit Gaussian noise passes with probability below 5%."""
-    return sum(map(math.sqrt, data.tensor.shape)) + math.sqrt(2 * math.log(20))
+_RANDOM_STARTS, _CORE_STEPS = 4, 60
 
 
 @dataclass(frozen=True, eq=False)
-class Start:
-    """A first model, and its weight in units of the scores' standard deviation."""
+class Scores:
+    """``psi / slope`` of the whitened residuals, 0 in the gaps. It is bounded, so a byte an entry holds it."""
 
-    model: Model
-    strength: float
+    tensor: Tensor
+    unit: float
+    variance: float  # In the tensor's own units, over all entries.
 
+    @classmethod
+    def of(cls, objective: Objective, whitened: Model) -> "Scores":
+        data, loss = objective.data, objective.loss
+        levels, step = np.empty(data.shape, np.int8), loss.largest_psi / 127
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Scored(Tensor):
-    """The tensor of ``psi + shift * slope``, with 0 where an entry is missing."""
+        def fill(numbers: range) -> float:
+            total = 0.0
+            for number in numbers:
+                psi = objective.ignoring(objective.in_box(whitened, number).psi, number)
+                psi *= 1 / step
+                levels[data.boxes[number]] = np.rint(psi, out=psi)
+                total += float(np.vdot(psi, psi))
+            return total
 
-    data: Data
-    slabs: Slabs
-    score: Score
-    shift: float
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.data.tensor.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self.data.precision
-
-    def read(self, box: Any = ...) -> Array:
-        residuals, _, present = self.slabs.residuals(box)
-        psi = self.score.apply(residuals, 0.0)[0]
-        psi += self.shift * self.score.slope
-        return psi if present is None else psi * present
+        # Scores smaller than their rounding are no evidence of anything.
+        variance = max(sum(share_out(data, fill)) / data.size, data.count / data.size)
+        return cls(Tensor(levels, precision=np.float32), step / loss.slope, variance)
 
 
-def spectral_start(data: Data, score: Score, scales: list[Array] | None) -> Start:
-    """Try one mode after another until a direction stands out, and return the strongest."""
-    blank = Model(0.0, [np.full(size, size**-0.5) for size in data.tensor.shape], scales)
-    sums, level = sweep(data, blank, score, moments=True), 0.0
-    if isinstance(score, Reweighting):
-        # Clipping moves the centre of skewed noise, and that would pass for a constant signal.
-        centre = centre_of(data, score, sums)
-        level = centre.value if centre.value**2 > 9 * centre.variance / data.count else 0.0
-    shift = level - sums.psi_mean / score.slope
-    scored = _Scored(data.tensor.array, data=data, slabs=Slabs(data, blank, score), score=score, shift=shift)
-    best = Start(blank, -math.inf)
-    for vectors in _candidates(scored):
-        best = max(best, _polish(data, score, blank, vectors, level), key=lambda start: start.strength)
-        if best.strength > noise_ceiling(data):
-            break
-    return best
+def subspaces(scores: Tensor, count: int) -> Iterator[tuple[list[Array], Array]]:
+    """For one mode after another, yield a basis of up to `count` vectors for every mode, and the core in them.
 
-
-def _candidates(scored: Tensor) -> Iterator[list[Array]]:
-    """One unfolding gives one factor; contracting with it leaves a small tensor with a far stronger signal."""
-    shape = scored.shape
-    modes = sorted((k for k, size in enumerate(shape) if 1 < size <= _LARGEST_GRAM), key=lambda k: -shape[k])
-    for mode in [k for k in modes if shape[k] ** 2 <= scored.size]:
-        matrix = gram(scored, [mode])
-        np.fill_diagonal(matrix, 0)  # Uneven gaps and scales would otherwise swamp the signal.
-        yield _completed(scored, mode, top_eigenvector(matrix))
+    One unfolding gives one basis. Projecting on it leaves a small tensor in which the signal is far stronger.
+    """
+    shape = scores.shape
+    wide = [k for k, size in enumerate(shape) if 1 < size <= _LARGEST_GRAM and size**2 <= scores.size]
     longest = int(np.argmax(shape))
-    yield _completed(scored, longest, left_singular(scored, [longest])[:, 0])
+    for mode in [*sorted(wide, key=lambda k: -shape[k]), *[longest] * (longest not in wide)]:
+        if mode in wide:
+            matrix = gram(scores, [mode])
+            basis = _without_the_diagonal(matrix, min(count, shape[mode]))
+        else:
+            basis = left_singular(scores, [mode], min(count, shape[mode], scores.size // shape[mode]))
+        core, bases = np.moveaxis(project(scores, [mode], basis), 0, mode), {mode: basis}
+        for other in sorted(set(range(len(shape))) - {mode}, key=lambda k: shape[k]):
+            bases[other] = left_singular(Tensor(unfold(core, other)), [0], min(count, shape[other]))
+            core = multiply(core, bases[other].T, other)
+        yield [bases[k] for k in range(len(shape))], core
 
 
-def _completed(scored: Tensor, mode: int, vector: Array) -> list[Array]:
-    rest = project(scored, [mode], vector[:, None])[0]
-    rest = rest / norm if (norm := np.linalg.norm(rest)) else np.full(rest.shape, rest.size**-0.5)
-    others = hosvd_factors(Tensor(rest))
-    if rest.ndim > 2:
-        others = climb(Tensor(rest), [others], 20, 1e-3).vectors
-    return [*others[:mode], vector, *others[mode:]]
+def _without_the_diagonal(matrix: Array, count: int) -> Array:
+    """Uneven gaps and scales would swamp the signal on the diagonal, so it is imputed from the rest."""
+    np.fill_diagonal(matrix, 0)
+    values, vectors = top_eigenpairs(matrix, count)
+    if count > 1:  # A strong component's missing diagonal would hide a weak one.
+        np.fill_diagonal(matrix, vectors**2 @ values.clip(min=0))
+        vectors = top_eigenpairs(matrix, count)[1]
+    return vectors
 
 
-def _polish(data: Data, score: Score, blank: Model, vectors: list[Array], level: float) -> Start:
-    """Take power steps on the scores until the direction stands out or stops gaining."""
-    best = Start(blank, -math.inf)
-    for _ in range(_POLISHING_SWEEPS):
-        sums = sweep(data, blank, score, probes=vectors, squares=True)
-        images, squares = centred_images(score, sums, level), vectors[0] ** 2
-        value, coverage = float(images[0] @ vectors[0]), float(sums.leverage[0] @ squares)
-        # A few large scores under concentrated vectors count as few, not as large.
-        own = float(sums.psi_squared[0] @ squares) / score.slope**2 - (sums.psi_mean / score.slope) ** 2 * coverage
-        variance = max(own, score.variance * max(coverage, data.count / data.tensor.size), (1e-9 * data.typical) ** 2)
-        if (strength := abs(value) / math.sqrt(variance)) <= 1.01 * best.strength:
+def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator) -> CP:
+    """All components at once: the best least-squares CP model of the core from a few random starts."""
+    bases, core = next(subspaces(scores.tensor, rank + 1))
+    objective = Objective(Data(core), Huber(level=math.inf, cap=math.inf), variance=scores.variance)
+    spread, best = np.full(rank, np.linalg.norm(core) / rank), None
+    for _ in range(_RANDOM_STARTS):
+        start = CP.empty(core.shape).with_factors(spread, [rng.standard_normal((size, rank)) for size in core.shape])
+        solution = minimise(objective, replace(start, weights=spread), 0.1, _CORE_STEPS)
+        best = min(best or solution, solution, key=lambda solution: solution.values[-1])
+        if 2 * best.values[-1] < 2 * scores.variance * sum(scores.tensor.shape):  # Only the core's noise is left.
             break
-        if all(norms := [np.linalg.norm(image) for image in images]):
-            vectors = [np.copysign(1, value) * image / norm for image, norm in zip(images, norms, strict=True)]
-        best = Start(Model(value / coverage if coverage else 0.0, vectors, blank.scales), strength)
-        if strength > noise_ceiling(data):
-            break
-    return best
+    assert best is not None
+    factors = [basis @ factor for basis, factor in zip(bases, best.model.factors, strict=True)]
+    return feasible(like, best.model.weights * scores.unit, factors)
+
+
+def feasible(like: CP, weights: Array, factors: list[Array]) -> CP:
+    """A start of the same kind as `like`."""
+    if like.nonnegative:
+        weights, factors = np.abs(weights), [np.abs(factor) for factor in factors]
+    return like.with_factors(weights, factors)

@@ -1,64 +1,112 @@
-"""Standard errors, and the weight with its second-order bias removed."""
+"""Standard errors from the information matrix, and the weights with their second-order bias removed."""
 
-import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.fitting.observed import Data
-from spikecore.fitting.residuals import Model
-from spikecore.fitting.scoring import State
+from spikecore.core.tensor import Tensor
+from spikecore.fitting.cp import CP
+from spikecore.fitting.evidence import inflation
+from spikecore.fitting.information import Covariance
+from spikecore.fitting.objective import Objective, share_out
+from spikecore.fitting.products import contract_slabs
+from spikecore.fitting.solver import Solution
+
+_DENSE = 2500  # Up to this many unknowns, the information follows the gaps exactly.
+_UNDETERMINED = 1e8  # A variance this many times that in a complete tensor means that the data do not decide.
+_POOLING = 30  # A slice's own noise level counts for half when it rests on this many entries.
 
 
-def assess(data: Data, state: State) -> tuple[Model, float, list[Array]]:
-    """Return the model of the unscaled data, the standard error of its weight, and those of its unit factors."""
-    model, variances = _without_guesses(state.model, _entry_variances(data, state))
-    raw, square, order = model.with_scales(None), model.weight**2, len(model.vectors)
-    known = [np.where(np.isfinite(variance), variance, 0.0) for variance in variances]
-    # The squared error of each factor, times the squared weight.
-    spreads = [float(variance @ (1 - vector**2)) for variance, vector in zip(known, model.vectors, strict=True)]
-    errors, inflation, weight_variance, weight_drift = [], 0.0, 0.0, 0.0
-    for mode, (vector, factor) in enumerate(zip(model.vectors, raw.vectors, strict=True)):
-        scale = model.scales[mode] if model.scales else np.ones(len(vector))
-        scale = scale / np.linalg.norm(scale * vector)
-        # The other factors' errors blunt the signal that reaches this mode, and inflate the fitted weight.
-        effective = max(square - 2 * (sum(spreads) - spreads[mode]), square / 4)
-        along = float(factor**2 @ (scale**2 * known[mode]))
-        drift = scale * state.drift[mode]
-        across = (scale**2 * known[mode] * (1 - 2 * factor**2) + factor**2 * along).clip(min=0)
-        across += state.drift_variance * (drift - (drift @ factor) * factor) ** 2
-        errors.append(np.where(np.isfinite(variances[mode]), np.sqrt(across / effective), np.inf))
-        inflation += float(scale**2 @ known[mode]) - along
-        weight_variance += along - (1 - 1 / order) / float(vector**2 @ (1 / variances[mode].clip(min=1e-300)))
-        weight_drift += float(drift @ factor)
-    weight_variance = max(weight_variance, 0.0) + state.drift_variance * weight_drift**2
-    shrinkage = max(1 - inflation / square, 0.25)
-    weight_error = abs(raw.weight) * math.sqrt(weight_variance / square / shrinkage)
-    return replace(raw, weight=raw.weight * math.sqrt(shrinkage)), weight_error, errors
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    model: CP
+    weight_errors: Array
+    errors: list[Array]
 
 
-def _without_guesses(model: Model, variances: list[Array]) -> tuple[Model, list[Array]]:
-    """Treat as unseen a slice that is so much noisier than the rest that its loading, all error, would swamp theirs."""
-    vectors, kept = [], []
-    for mode, (vector, variance) in enumerate(zip(model.vectors, variances, strict=True)):
-        units = model.scales[mode] ** 2 if model.scales else 1.0
-        squares, errors = units * (model.weight * vector) ** 2, units * variance
-        vague = errors > 100 * np.median(errors)
-        guessed = vague & (errors > 4 * squares[~vague].mean()) & (squares < 16 * errors) & squares[~vague].any()
-        vectors.append(np.where(guessed, 0.0, vector))
-        kept.append(np.where(guessed, np.inf, variance))
-    return replace(model, vectors=vectors).with_scales(model.scales), kept
+def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Assessment:
+    objective, model = solution.objective, solution.whitened
+    data, modes = objective.data, range(len(model.factors))
+    scales = objective.scales or [np.ones(size) for size in data.shape]
+    ends = np.cumsum(data.shape)[:-1]
+    covariance = Covariance(model.factors, data, exact=not data.complete and model.rank * sum(data.shape) <= _DENSE)
+    diagonals, (noise, pooled) = np.split(covariance.diagonal(), ends), _noise_levels(objective, model)
+    dependence = inflation(scores, model.factors)
+    drifts = np.split(model.response_to_a_constant(data)[0] * np.sqrt(drift_variance), ends)
+    # Each unknown's variance were all the others known, which is what inflates the fitted weights.
+    seen = np.array([share @ factor**2 for share, factor in zip(data.coverage, model.factors, strict=True)])
+    alone = [noise[k] * seen[k] / seen.prod(axis=0) / data.coverage[k][:, None] for k in modes]
+    guessed = [
+        _guesses(model.weights * f * s[:, None], v * s[:, None] ** 2)
+        for f, v, s in zip(model.factors, alone, scales, strict=True)
+    ]
+    stretches = [np.where(flags, 0, scale)[:, None] for flags, scale in zip(guessed, scales, strict=True)]
+    raw, squares = model.scaled([stretch[:, 0] for stretch in stretches]), np.maximum(model.weights**2, 1e-300)
+    stretches = [
+        s / np.linalg.norm(s * f, axis=0).clip(min=1e-300) for s, f in zip(stretches, model.factors, strict=True)
+    ]
+    blurs = [
+        np.sum(v * (1 - f**2) * ~g[:, None], axis=0) / squares
+        for v, f, g in zip(alone, model.factors, guessed, strict=True)
+    ]
+
+    # images[a] is the covariance times the derivative of component a's weight, split by the mode of that derivative.
+    probes = [stretch * factor for stretch, factor in zip(stretches, raw.factors, strict=True)]
+    images = np.zeros((len(modes), sum(data.shape), model.rank))
+    for k in modes:
+        for a in range(model.rank):
+            right = [np.outer(probe[:, a], np.arange(model.rank) == a) * (m == k) for m, probe in enumerate(probes)]
+            images[k, :, a] = covariance.times(np.vstack(right))[:, a]
+
+    errors = []
+    for k, (unit, stretch) in enumerate(zip(raw.factors, stretches, strict=True)):
+        image, drift = stretch * np.split(images[k], ends)[k], stretch * drifts[k]
+        across = (stretch**2 * diagonals[k] - 2 * unit * image + unit**2 * np.sum(unit * image, axis=0)).clip(min=0)
+        variance = across * noise[k] * dependence.prod(axis=0) / dependence[k]
+        variance += (drift - unit * np.sum(drift * unit, axis=0)) ** 2
+        # The other factors' errors blunt the signal that reaches this mode.
+        variance /= squares * (1 - 2 * (sum(blurs) - blurs[k])).clip(min=0.25)
+        errors.append(np.where(guessed[k][:, None] | (across > _UNDETERMINED * stretch**2), np.inf, np.sqrt(variance)))
+    along = np.sum(np.vstack(probes) * images.sum(axis=0), axis=0).clip(min=0)
+    variance = along * pooled * dependence.prod(axis=0) + np.sum(np.vstack(probes) * np.vstack(drifts), axis=0) ** 2
+    excess = sum(np.sum(s**2 * v * (1 - u**2), axis=0) for s, v, u in zip(stretches, alone, raw.factors, strict=True))
+    shrinkage = np.sqrt((1 - excess / squares).clip(min=0.25))
+    relative = np.where(
+        along > _UNDETERMINED * np.sum(np.vstack(probes) ** 2, axis=0), np.inf, np.sqrt(variance / squares)
+    )
+    weight_errors = np.where(raw.weights == 0, np.inf, relative) * np.abs(raw.weights).clip(min=1e-300) / shrinkage
+    return Assessment(replace(raw, weights=raw.weights * shrinkage), weight_errors, errors)
 
 
-def _entry_variances(data: Data, state: State) -> list[Array]:
-    """The variance of ``weight * factor`` at each entry, were the other factors known; inf where nothing is seen."""
-    score, sums = state.score, state.sums
-    spare = max(1 - data.parameters / data.count, 1 / data.count)
-    variances = []
-    for mode, leverage in enumerate(sums.leverage):
-        # The gentle stage does not take the noise to be alike everywhere, so each slice speaks for itself.
-        scatter = sums.psi_squared[mode] / score.slope**2 if sums.psi_squared else score.variance * leverage
-        informed = leverage > 1e-12 * leverage.max()
-        variances.append(np.divide(scatter / spare, leverage**2, out=np.full(len(leverage), np.inf), where=informed))
-    return variances
+def _noise_levels(objective: Objective, model: CP) -> tuple[list[Array], Array]:
+    """The variance of the pulls as each row of each factor feels it, and as each weight does."""
+    data, squares = objective.data, [factor**2 for factor in model.factors]
+
+    def sums(numbers: range) -> list[Array]:
+        pulls = ((box, np.square(pull, out=pull)) for box, pull in objective.pulls(model, numbers, []))
+        return contract_slabs(pulls, squares, range(len(squares)))
+
+    felt = [sum(parts) / objective.loss.slope**2 for parts in zip(*share_out(data, sums), strict=True)]
+    present = ((box, data.slab(number)[1]) for number, box in enumerate(data.boxes))
+    seen = (
+        [np.ones_like(rows) for rows in felt] if data.complete else contract_slabs(present, squares, range(len(felt)))
+    )
+    spare = max(1 - model.parameters / data.count, 1 / data.count)
+    pooled = np.sum(felt[0] * squares[0], axis=0) / np.sum(seen[0] * squares[0], axis=0).clip(min=1e-300) / spare
+    # Where few entries carry a component, their own scatter is a poor guide, and the model has absorbed much of it.
+    pooled = np.maximum(pooled, objective.variance)
+    spreads = np.array([1 / np.sum(square**2, axis=0) for square in squares])
+    levels = []
+    for k, (own, share) in enumerate(zip(felt, seen, strict=True)):
+        entries = share * spreads.prod(axis=0) / spreads[k]
+        prior = np.maximum(own.sum(axis=0) / share.sum(axis=0).clip(min=1e-300) / spare, objective.variance)
+        levels.append((entries * own / share.clip(min=1e-300) / spare + _POOLING * prior) / (entries + _POOLING))
+    return levels, pooled
+
+
+def _guesses(loadings: Array, variances: Array) -> Array:
+    """The slices so much noisier than the rest that their loadings, all error, would swamp the others'."""
+    vague = (variances > 100 * np.median(variances, axis=0)).all(axis=1)
+    swamping = (variances > 4 * np.mean(loadings[~vague] ** 2, axis=0)) & (loadings**2 < 16 * variances)
+    return vague & swamping.any(axis=1) & loadings[~vague].any()

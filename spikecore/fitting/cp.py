@@ -1,0 +1,169 @@
+"""The CP model: a sum of rank-one tensors, and the steps that improve it."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spikecore.core.options import Array
+from spikecore.core.tensor import Box
+from spikecore.fitting.information import dense_information, gram_without, separable_solve
+from spikecore.fitting.objective import Point, Step
+from spikecore.fitting.observed import Data, Entries
+from spikecore.fitting.products import contract_slabs, pairs, sum_of_outer
+
+_DENSE_STEP = 600  # Up to this many unknowns, a step past gaps solves the exact equations.
+_COORDINATE_CYCLES = 8
+_ENTANGLED = 0.85  # The usual mark of a degenerate pair.
+
+
+@dataclass(frozen=True, eq=False)
+class CP:
+    """The sum over a of ``weights[a] * outer(factors[k][:, a])``, with unit columns.
+
+    If `only_mode` is set, the other modes' factors are held.
+    """
+
+    weights: Array
+    factors: list[Array]
+    nonnegative: bool = False
+    only_mode: int | None = None
+
+    @classmethod
+    def empty(cls, shape: Sequence[int], *, nonnegative: bool = False) -> "CP":
+        return cls(np.zeros(0), [np.zeros((size, 0)) for size in shape], nonnegative)
+
+    def with_factors(self, weights: Array, factors: Sequence[Array]) -> "CP":
+        """A model of this kind from columns of any length. A column of zeros gives a weight of 0."""
+        norms = [np.linalg.norm(factor, axis=0) for factor in factors]
+        units = [
+            np.divide(factor, norm, out=np.full(factor.shape, len(factor) ** -0.5), where=norm > 0)
+            for factor, norm in zip(factors, norms, strict=True)
+        ]
+        return replace(self, weights=weights * np.prod(norms, axis=0), factors=units)
+
+    @property
+    def rank(self) -> int:
+        return len(self.weights)
+
+    @property
+    def parameters(self) -> int:
+        if self.only_mode is not None:
+            return self.factors[self.only_mode].size
+        return cp_parameters([len(factor) for factor in self.factors], self.rank)
+
+    @property
+    def entangled(self) -> list[tuple[int, int]]:
+        """The pairs of components whose tensors are nearly parallel, or nearly opposite."""
+        cosines = np.abs(gram_without([factor.T @ factor for factor in self.factors]))
+        return [(a, b) for a, b in np.argwhere(np.triu(cosines, 1) > _ENTANGLED).tolist()]
+
+    def __getitem__(self, components: Any) -> "CP":
+        return replace(self, weights=self.weights[components], factors=[f[:, components] for f in self.factors])
+
+    def __add__(self, other: "CP") -> "CP":
+        factors = [np.hstack(pair) for pair in zip(self.factors, other.factors, strict=True)]
+        return replace(self, weights=np.append(self.weights, other.weights), factors=factors)
+
+    def scaled(self, scales: Sequence[Array]) -> "CP":
+        return self.with_factors(self.weights, [f * s[:, None] for f, s in zip(self.factors, scales, strict=True)])
+
+    def predict(self, box: Box, dtype: np.dtype) -> Array:
+        rows = [factor[cut] for factor, cut in zip(self.factors, box, strict=True)]
+        return sum_of_outer([rows[0] * self.weights, *rows[1:]], dtype)
+
+    def at(self, entries: Entries) -> Array:
+        return entries.product(self.factors) @ self.weights
+
+    def leverage(self, entries: Entries) -> Array:
+        """How far each fitted entry follows its own noise in a complete tensor. At rank one it is exact."""
+        if not self.rank:
+            return np.zeros(len(entries.values))
+        rows = [np.sum(np.linalg.qr(factor)[0] ** 2, axis=1) for factor in self.factors]
+        shares = [(row / row.sum())[index] for row, index in zip(rows, entries.indices, strict=True)]
+        modes = range(len(shares)) if self.only_mode is None else [self.only_mode]
+        each = sum(math.prod(shares[:mode] + shares[mode + 1 :]) for mode in modes)
+        counted_twice = self.rank * sum(len(rows[mode]) for mode in modes) - self.parameters
+        return (self.rank * each - counted_twice * math.prod(shares)).clip(min=0)
+
+    def response_to_a_constant(self, data: Data) -> tuple[Array, float]:
+        """How the unknowns move if 1 is added to every entry, and how much of it the fitted values then take up."""
+        totals = np.array([share @ factor for share, factor in zip(data.coverage, self.factors, strict=True)])
+        ones = np.vstack([np.outer(s, np.delete(totals, k, axis=0).prod(axis=0)) for k, s in enumerate(data.coverage)])
+        move = separable_solve(self.factors, data.coverage, ones, 0.0)
+        return move, min(float(np.vdot(move, ones)) / data.count, 1.0)
+
+    def share_of_a_constant(self, data: Data) -> float:
+        return self.response_to_a_constant(data)[1] if self.rank else 0.0
+
+    def gradient(self, pulls: Iterable[tuple[Box, Array]]) -> list[Array]:
+        return contract_slabs(pulls, self.factors, range(len(self.factors)))
+
+    def steps(self, data: Data) -> list[Callable[[Point["CP"]], Step["CP"]]]:
+        if self.only_mode is not None:
+            return [partial(_rows_step, data, self.only_mode)]
+        # Gaps and bounds give each row equations of its own, which the joint step only approximates.
+        modes = range(len(self.factors) if self.nonnegative or not data.complete else 0)
+        return [*(partial(_rows_step, data, mode) for mode in modes), partial(_joint_step, data)]
+
+
+def cp_parameters(shape: Sequence[int], rank: int) -> int:
+    """The dimension of the model. A matrix's factors can also be rotated into each other."""
+    long = [size for size in shape if size > 1]
+    return rank * (sum(long) - rank if len(long) == 2 else sum(long) - len(long) + 1)
+
+
+def _rows_step(data: Data, mode: int, point: Point[CP]) -> Step[CP]:
+    """Each row of one factor solves its own least-squares equations on the pseudo-data."""
+    model, downhill = point.model, point.downhill[mode]
+    others = model.factors[:mode] + model.factors[mode + 1 :]
+    grams = gram_without([factor.T @ factor for factor in others])[None]
+    if not data.complete:
+        present = ((box, data.slab(number)[1]) for number, box in enumerate(data.boxes))
+        columns, where = zip(*map(pairs, model.factors), strict=True)
+        grams = contract_slabs(present, columns, [mode])[0][:, where[0]]
+    rows, diagonal = model.factors[mode] * model.weights, np.einsum("iaa->ia", grams)
+
+    def propose(damping: float) -> tuple[CP, float]:
+        ridge = (damping + 100 * np.finfo(data.precision).eps) * diagonal + 1e-12 * diagonal.max()
+        damped = grams + ridge[:, :, None] * np.eye(model.rank)
+        if model.nonnegative:
+            move = np.zeros_like(rows)
+            for a in [*range(model.rank)] * _COORDINATE_CYCLES:
+                move[:, a] += (downhill[:, a] - np.sum(damped[:, a] * move, axis=1)) / damped[:, a, a]
+                move[:, a] = np.maximum(move[:, a], -rows[:, a])
+        else:
+            move = np.linalg.solve(damped, downhill[:, :, None])[:, :, 0]
+        promise = float(np.sum(move * (downhill - (grams @ move[:, :, None])[:, :, 0] / 2)))
+        return model.with_factors(np.ones(model.rank), [*others[:mode], rows + move, *others[mode:]]), promise
+
+    return propose
+
+
+def _joint_step(data: Data, point: Point[CP]) -> Step[CP]:
+    """Gauss-Newton in all modes at once, which does not crawl when components are alike."""
+    model, downhill = point.model, np.vstack(point.downhill)
+    stacked, ends = np.vstack(model.factors), np.cumsum(data.shape)[:-1]
+    free = (stacked > 0) | (downhill > 0) if model.nonnegative else np.ones(stacked.shape, bool)
+    exact = dense_information(model.factors, data) if not data.complete and free.size <= _DENSE_STEP else None
+
+    def propose(damping: float) -> tuple[CP, float]:
+        if exact is None:
+            move = separable_solve(model.factors, data.coverage, downhill, damping, free)
+        else:
+            move, matrix = np.zeros(stacked.shape), exact[np.ix_(free.ravel(), free.ravel())]
+            ridge = (damping + 100 * np.finfo(data.precision).eps) * matrix.diagonal() + 1e-12 * exact.max()
+            move[free] = np.linalg.solve(matrix + np.diag(ridge), downhill[free])
+        moves = np.split(move, ends)
+        along = [np.sum(change * factor, axis=0) for change, factor in zip(moves, model.factors, strict=True)]
+        weights = model.weights + sum(along)
+        lengths = np.where(weights == 0, np.inf, weights)
+        turned = [f + (m - a * f) / lengths for f, m, a in zip(model.factors, moves, along, strict=True)]
+        if model.nonnegative:
+            turned, weights = [factor.clip(min=0) for factor in turned], weights.clip(min=0)
+        return replace(model.with_factors(weights, turned), weights=weights), float(np.vdot(move, downhill)) / 2
+
+    return propose

@@ -1,0 +1,169 @@
+"""`decompose` and `fit`."""
+
+import itertools
+import math
+import sys
+import warnings
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spikecore.core.labels import Labels
+from spikecore.core.options import Array, Seed, generator, integer
+from spikecore.core.tensor import as_real_array
+from spikecore.fitting.cp import CP, cp_parameters
+from spikecore.fitting.losses import Huber
+from spikecore.fitting.observed import Data, observe
+from spikecore.fitting.refinement import refine
+from spikecore.fitting.result import FittedCP, FittedSpike, Weighting
+from spikecore.fitting.search import Rough, Search
+from spikecore.fitting.tuning import pilot
+from spikecore.fitting.uncertainty import Assessment, assess
+from spikecore.spike import warn_unconverged
+
+_ONE_SLICE = 0.9  # The share of a factor on one index.
+
+
+class NoSignalWarning(UserWarning):
+    """No signal stands out of the noise."""
+
+
+class AmbiguityWarning(UserWarning):
+    """The data do not decide part of the answer."""
+
+
+def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
+    """DOC"""
+    search = _search(X, False, max_iter, generator(rng), progress=False)
+    fits = search.one_by_one(search.data)
+    if detected := (rough := next(fits)).leftover:
+        rough = next(fits)
+    else:
+        warnings.warn("no rank-one signal stands out of the noise in X; the factors mean nothing", NoSignalWarning, 2)
+        rough = replace(rough, model=rough.next.model)
+    model = _result(X, search, rough, detected=detected)
+    _warn("fit", model)
+    return FittedSpike(
+        float(model.weights[0]), tuple(factor[:, 0] for factor in model.factors), model.converged, model.n_iter,
+        stderr=tuple(errors[:, 0] for errors in model.stderr), weight_stderr=float(model.weight_stderr[0]),
+        detected=detected, leftover=model.leftover, loss=model.loss, labels=model.labels, _weighting=model._weighting,
+    )  # fmt: skip
+
+
+def decompose(
+    X: ArrayLike,
+    rank: int | None = None,
+    nonnegative: bool = False,
+    *,
+    max_iter: int = 500,
+    rng: Seed = 0,
+    progress: bool = False,
+) -> FittedCP:
+    """DOC"""
+    rank, rng, at_limit = None if rank is None else integer("rank", rank), generator(rng), False
+    search = _search(X, nonnegative, max_iter, rng, progress=progress)
+    if rank is None:
+        rough, path, at_limit = search.choosing_rank()
+    else:
+        _check_rank(search.data, rank)
+        rough, path = search.of_rank(rank, rng)
+    search.report(f"refining rank {rough.model.rank}")
+    model = replace(
+        _result(X, search, rough, detected=rough.model.rank > 0), rank_path=tuple(path), at_rank_limit=at_limit
+    )
+    if not model.rank:
+        warnings.warn("no signal stands out of the noise in X, so the rank is 0", NoSignalWarning, 2)
+    if at_limit:
+        message = (
+            f"the data still reward more components at rank {model.rank}, where the search ends; give rank to go on"
+        )
+        warnings.warn(message, AmbiguityWarning, 2)
+    _warn("decompose", model)
+    return model
+
+
+def _search(X: ArrayLike, nonnegative: bool, max_iter: int, rng: np.random.Generator, *, progress: bool) -> Search:
+    if not isinstance(nonnegative, bool | np.bool_):
+        raise TypeError(f"nonnegative must be True or False, not {nonnegative!r}")
+    max_iter, data = integer("max_iter", max_iter), observe(*as_real_array(X, "X"), rng)
+
+    def report(line: str) -> None:
+        if progress:
+            print(line, file=sys.stderr, flush=True)
+
+    return Search(data, CP.empty(data.shape, nonnegative=bool(nonnegative)), max_iter, report)
+
+
+def _check_rank(data: Data, rank: int) -> None:
+    most = data.size // max(data.shape)  # No tensor of this shape has a higher rank.
+    while most > 1 and cp_parameters(data.shape, most) > data.count:
+        most = min(most - 1, data.count // max(data.shape))
+    if rank > max(most, 1):
+        raise ValueError(
+            f"rank {rank} is more than the {data.count:,} observed entries of X can support; the most is {max(most, 1)}"
+        )
+
+
+def _result(X: ArrayLike, search: Search, rough: Rough, *, detected: bool) -> FittedCP:
+    data, model, objective, progress = search.data, rough.model, rough.objective, (True, 0)
+    found = Assessment(model, np.full(model.rank, np.inf), [np.full(factor.shape, np.inf) for factor in model.factors])
+    if detected:
+        if rough.leftover and _is_heavier(rough.next.model):
+            model = rough.next.model[np.argsort(-np.abs(rough.next.model.weights))[:-1]]
+        solution, drift = refine(data, model, objective, rough.leftover, search.max_iter)
+        found, objective = assess(solution, rough.scores.tensor, drift), solution.objective
+        progress = solution.converged, solution.n_iter
+    huber = objective if isinstance(objective.loss, Huber) else pilot(data, found.model, objective)
+    assert isinstance(huber.loss, Huber)
+    scales = [data.restore(k, s, 1.0, 1.0) for k, s in enumerate(huber.scales or map(np.ones, data.shape))]
+    gross = huber.gross if huber.scales or huber.growth else huber.loss.gross
+    order = np.argsort(-np.abs(found.model.weights), kind="stable")
+    weights, factors = _oriented(found.model[order])
+    if not np.isfinite(weights := _times(weights, data.unit)).all():
+        raise ValueError("the result is too large for float64; divide the tensor by a constant")
+    return FittedCP(
+        weights, tuple(data.restore(k, factor, 0.0, 0.0) for k, factor in enumerate(factors)),
+        _times(found.weight_errors[order], data.unit),
+        tuple(data.restore(k, e[:, order], 0.0 if detected else np.inf, np.inf) for k, e in enumerate(found.errors)),
+        (), detected and rough.leftover, False, _entangled(found.model[order], found.weight_errors[order]),
+        objective.loss.name if detected else "none", *progress, model.nonnegative,
+        Labels.of(X, data.array.shape), Weighting(huber.loss, data.unit, scales, huber.growth, gross),
+    )  # fmt: skip
+
+
+def _is_heavier(model: CP) -> bool:
+    """Whether the last component should displace the lightest, which a bounded loss prefers if it has more entries.
+
+    One that lies in a single slice is that slice's own affair.
+    """
+    confined = any(len(factor) > 2 and np.max(factor[:, -1] ** 2) > _ONE_SLICE for factor in model.factors)
+    return not confined and bool(abs(model.weights[-1]) > np.abs(model.weights[:-1]).min())
+
+
+def _times(values: Array, unit: float) -> Array:
+    with np.errstate(over="ignore"):
+        return values * unit
+
+
+def _oriented(model: CP) -> tuple[Array, list[Array]]:
+    signs = [np.copysign(1, f[np.abs(f).argmax(axis=0), range(model.rank)]) for f in model.factors[:-1]]
+    signs.append(np.copysign(1, model.weights) * np.prod(signs, axis=0))
+    return np.abs(model.weights), [sign * factor for sign, factor in zip(signs, model.factors, strict=True)]
+
+
+def _entangled(model: CP, weight_errors: Array) -> tuple[tuple[int, int], ...]:
+    undecided = itertools.combinations(np.flatnonzero(np.isinf(weight_errors)).tolist(), 2)
+    return tuple(sorted({*model.entangled, *undecided}))
+
+
+def _warn(name: str, model: FittedCP) -> None:
+    if not model.converged:
+        warn_unconverged(name, model.n_iter, "raise max_iter")
+    if model.entangled:
+        pairs = ", ".join(f"{a} and {b}" for a, b in model.entangled[:5]) + ", ..." * (len(model.entangled) > 5)
+        message = f"components {pairs} cancel each other or cannot be told apart; trust only their sum"
+        warnings.warn(message, AmbiguityWarning, 3)
+    elif model.loss != "none" and np.isinf(model.weight_stderr).any():
+        message = "the observed entries of X fall into parts whose relative scale is unknown; see the standard errors"
+        warnings.warn(message, AmbiguityWarning, 3)

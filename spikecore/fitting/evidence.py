@@ -1,0 +1,145 @@
+"""Does a further component stand out of a model's residuals?"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from spikecore.core.kernels import contract
+from spikecore.core.options import Array
+from spikecore.core.tensor import Tensor
+from spikecore.fitting.cp import CP
+from spikecore.fitting.losses import Huber, Learned
+from spikecore.fitting.objective import Objective
+from spikecore.fitting.start import Scores, feasible, subspaces
+from spikecore.fitting.tuning import Tuner, efficient, noise_ceiling, pilot, settle
+
+ROUGH = 0.3  # The precision of a fit during the search, in standard errors.
+_POWER_STEPS, _TRIAL_STEPS = 8, 40
+_SATURATED = 16  # With fewer entries than this many squared ceilings, bounded scores may never reach the ceiling.
+_WINDOW = 64  # Dependence is measured on a matrix of at most this many rows and columns.
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model with one more component, last; it stands out if `strength` is above 1. `tune` keeps it in sight."""
+
+    model: CP
+    strength: float
+    tune: Tuner = pilot
+    dependent: bool = False  # Whether it would stand out of independent noise.
+
+
+def further_component(objective: Objective, model: CP, scores: Scores) -> Candidate:
+    """The first candidate that stands out, or else the strongest."""
+    tried = []
+    for candidate in _candidates(objective, model, scores):
+        tried.append(candidate)
+        if candidate.strength > 1:
+            break
+    return replace(max(tried, key=lambda one: one.strength), dependent=any(one.dependent for one in tried))
+
+
+def _candidates(objective: Objective, model: CP, scores: Scores) -> Iterator[Candidate]:
+    data, whitened = objective.data, objective.whiten(model)
+    if data.count < _SATURATED * noise_ceiling(data.shape) ** 2:
+        yield _tried(objective, model, next(_spectral(objective, model, scores)), scores)
+    for candidate in _spectral(objective, model, scores):
+        yield candidate
+        if model.rank:  # The other modes only help at the very threshold, which is worth their cost once.
+            break
+    if level := _crowded_level(objective, whitened):
+        wide = replace(objective, loss=Huber(level=level, cap=math.inf), gross=math.inf)
+        yield _tried(objective, model, next(_spectral(wide, model, Scores.of(wide, whitened))), scores)
+    # Where the noise's density has an edge or an atom, its own score can show a signal that no clipping can.
+    if not model.rank and isinstance((sharp := efficient(data, model, objective)).loss, Learned):
+        if sharp.variance < objective.variance / 2:
+            for candidate in _spectral(sharp, model, Scores.of(sharp, whitened)):
+                yield replace(candidate, tune=efficient)
+
+
+class _Squared(Tensor):
+    def read(self, box: Any = ...) -> Array:
+        return np.square(super().read(box))
+
+
+def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candidate]:
+    """Take power steps from each spectral start, until it stands out or stops gaining."""
+    tensor, data = scores.tensor, objective.data
+    ceiling = noise_ceiling(data.shape)
+    for bases, _ in subspaces(tensor, 1):
+        vectors, value = [basis[:, 0] for basis in bases], 0.0
+        for _ in range(_POWER_STEPS):
+            images = contract(tensor, vectors, range(tensor.ndim))
+            value, previous = float(images[0] @ vectors[0]), abs(value)
+            if not value or not previous * 1.02 < abs(value) < 2 * ceiling * math.sqrt(scores.variance):
+                break
+            vectors = [image / math.copysign(float(np.linalg.norm(image)), value) for image in images]
+        strength = abs(value) / math.sqrt(scores.variance) / ceiling
+        if dependent := strength > 1:
+            # A few large scores under concentrated vectors count as few, not as large.
+            squares = [vector**2 for vector in vectors]
+            own = float(contract(_Squared(tensor.array, precision=np.float32), squares, [0])[0] @ squares[0])
+            raised = noise_ceiling(data.shape, inflation(tensor, [vector[:, None] for vector in vectors])[:, 0])
+            strength *= min(math.sqrt(scores.variance / own), ceiling / raised, 1)
+        seen = math.prod(float(share @ vector**2) for share, vector in zip(data.coverage, vectors, strict=True))
+        component = feasible(model, np.array([value * scores.unit / seen]), [vector[:, None] for vector in vectors])
+        yield Candidate(model + objective.unwhiten(component), strength, dependent=dependent)
+
+
+def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores) -> Candidate:
+    """Fit the candidate, and judge it by the fall in a bounded loss, to which a lone outlier adds little."""
+    data = objective.data
+    trial = settle(data, candidate.model, pilot, ROUGH, _TRIAL_STEPS, objective)
+    judge = pilot(data, trial.model, trial.objective, grows=False)
+    fall = judge.evaluate(judge.whiten(model)).value - judge.evaluate(judge.whiten(trial.model)).value
+    ceiling = noise_ceiling(data.shape, inflation(scores.tensor, judge.whiten(trial.model[-1:]).factors)[:, 0])
+    # Fitted to noise, the component would also have made the residuals look smaller.
+    spare = data.count - trial.model.parameters
+    left = max(1 - (ceiling**2 + model.parameters - trial.model.parameters) / max(spare, 1), 1 / _SATURATED)
+    return Candidate(trial.model, math.sqrt(max(2 * fall * left / judge.variance, 0) * (spare > 0)) / ceiling)
+
+
+def _crowded_level(objective: Objective, whitened: CP) -> float:
+    """The size of the largest residuals if they crowd into a few slices, as lone outliers would not; or else 0."""
+    data, entries = objective.data, objective.data.few
+    entries = entries[np.random.default_rng(0).permutation(len(entries.values))]  # Ties must not follow the index.
+    sizes = np.abs(objective.at(whitened, entries).centred)
+    raw = np.abs(entries.values - objective.unwhiten(whitened).at(entries))
+    order, best = np.argsort(-raw)[: len(sizes) // 8], (5.0, 0.0)  # It takes five standard deviations.
+    for count in (count for count in (8, 32, 128, 512) if count <= len(order)):
+        pairs = expected = 0.0
+        for index, size in zip(entries.indices, data.shape, strict=True):
+            counts = np.bincount(index[order[:count]])
+            pairs += float(counts @ (counts - 1)) / 2 * (size > 1)
+            expected += count * (count - 1) / 2 * float(np.sum((np.bincount(index) / len(index)) ** 2)) * (size > 1)
+        best = max(best, ((pairs - expected) / math.sqrt(expected + 1), float(np.median(sizes[order[:count]]))))
+    return best[1] if best[1] > objective.loss.largest_psi else 0.0
+
+
+def inflation(scores: Tensor, factors: Sequence[Array]) -> Array:
+    """For each mode and column, how many times larger the noise's variance is along it than along other directions.
+
+    Contracting with the column leaves a matrix. Its median singular value follows the noise and not a few
+    components, and is compared with that under random signs. A matrix has nothing left to compare, and gets 1.
+    """
+    ratios, rng = np.ones((len(factors), factors[0].shape[1])), np.random.default_rng(0)
+    for mode, factor in enumerate(factors):
+        others = sorted((k for k in range(scores.ndim) if k != mode), key=lambda k: -scores.shape[k])
+        window = [slice(None) if k == mode else slice(_WINDOW if k == others[0] else 8) for k in range(scores.ndim)]
+        if len(others) == 2:
+            window[others[1]] = slice(_WINDOW)
+        block = scores.read(tuple(window)).transpose(mode, *others)
+        probes = np.hstack([factor, rng.choice([-1, 1], (len(factor), 3)) / math.sqrt(len(factor))])
+        matrices = (probes.T.astype(block.dtype) @ block.reshape(len(factor), -1)).reshape(
+            probes.shape[1], block.shape[1], -1
+        )
+        if min(matrices.shape[1:]) < 3:
+            continue
+        bulk = np.median(np.linalg.svd(matrices, compute_uv=False), axis=1) ** 2
+        chance = 1 + 6 / math.sqrt(matrices[0].size)  # About two and a half standard deviations of the ratio.
+        ratio = bulk[:-3] / max(bulk[-3:].mean(), max(matrices.shape[1:]))
+        ratios[mode] = np.where(ratio > chance, ratio, 1)
+    return ratios

@@ -1,0 +1,124 @@
+"""The information matrix of a CP model in unit noise.
+
+Its unknowns are the changes in ``weight * factor``, one mode at a time, stacked as the rows of one array.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from spikecore.core.kernels import other_modes
+from spikecore.core.options import Array
+from spikecore.fitting.observed import Data
+from spikecore.fitting.products import khatri_rao, pairs
+
+_CG_STEPS, _CG_TOLERANCE = 40, 1e-6
+
+
+def gram_without(grams: Sequence[Array], *modes: int) -> Array:
+    return math.prod((gram for k, gram in enumerate(grams) if k not in modes), start=np.ones_like(grams[0]))
+
+
+def dense_information(factors: Sequence[Array], data: Data | None = None) -> Array:
+    """The matrix itself: for the entries observed in `data`, or else for a complete tensor."""
+    sizes, rank = [len(factor) for factor in factors], factors[0].shape[1]
+    rows = [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+    matrix, grams = np.zeros((sum(sizes), rank, sum(sizes), rank)), [factor.T @ factor for factor in factors]
+    for k, m in itertools.combinations(range(len(sizes)), 2):
+        shared = gram_without(grams, k, m) if data is None else _shared_fibres(factors, data, k, m)
+        shared = np.broadcast_to(shared, (sizes[k], sizes[m], rank, rank))
+        matrix[rows[k], :, rows[m]] = np.einsum("ijab,ja,ib->iajb", shared, factors[m], factors[k])
+        matrix[rows[m], :, rows[k]] = matrix[rows[k], :, rows[m]].transpose(2, 3, 0, 1)
+        for own, other, view in ((k, m, shared), (m, k, shared.swapaxes(0, 1))):
+            if other == (own + 1) % len(sizes):  # Any one partner gives a mode's diagonal blocks.
+                index = np.arange(rows[own].start, rows[own].stop)
+                matrix[index, :, index] = np.einsum("ijab,ja,jb->iab", view, factors[other], factors[other])
+    return matrix.reshape(sum(sizes) * rank, -1)
+
+
+def _shared_fibres(factors: Sequence[Array], data: Data, k: int, m: int) -> Array:
+    """For each index of mode k and of mode m, the Gram matrix of the other modes over the observed entries."""
+    columns, where = zip(*map(pairs, factors), strict=True)
+    total, rest = np.zeros((data.shape[k], data.shape[m], columns[0].shape[1])), other_modes(len(factors), [k, m])
+    for number, box in enumerate(data.boxes):
+        present, target = data.slab(number)[1], total[box[k], box[m]]
+        assert present is not None
+        product = khatri_rao([np.ones((1, total.shape[2])), *(columns[j][box[j]] for j in rest)], np.dtype(float))
+        target += (present.transpose(k, m, *rest).reshape(-1, product.shape[1]) @ product.T).reshape(target.shape)
+    return total[:, :, where[0]]
+
+
+def separable_solve(
+    factors: Sequence[Array], coverage: Sequence[Array], right: Array, damping: float, free: Array | bool = True
+) -> Array:
+    """Solve by conjugate gradients without forming the matrix, where entries count by the product of `coverage`."""
+    roots = np.sqrt(np.concatenate(coverage))[:, None]
+    factors = [factor * np.sqrt(share)[:, None] for factor, share in zip(factors, coverage, strict=True)]
+    modes, ends = range(len(factors)), np.cumsum([len(factor) for factor in factors])
+    rows, grams = [slice(e - len(f), e) for f, e in zip(factors, ends, strict=True)], [f.T @ f for f in factors]
+    couplings = np.array([[gram_without(grams, k, m) * (k != m) for m in modes] for k in modes])
+    blocks = [(gram := gram_without(grams, k)) + (damping + 1e-9) * np.diag(gram.diagonal()) for k in modes]
+    inverses = np.linalg.inv(blocks)
+
+    def times(move: Array) -> Array:
+        mixing = (couplings * [move[rows[m]].T @ factors[m] for m in modes]).sum(axis=1)
+        return np.vstack([move[rows[k]] @ blocks[k] + factors[k] @ mixing[k] for k in modes]) * free
+
+    residual = right / roots * free
+    move, direction, sizes = np.zeros_like(residual), np.zeros_like(residual), [math.inf]
+    for _ in range(_CG_STEPS):
+        scaled = np.vstack([residual[rows[k]] @ inverses[k] for k in modes]) * free
+        sizes.append(float(np.vdot(residual, scaled)))
+        if sizes[-1] <= _CG_TOLERANCE * sizes[1]:
+            break
+        direction = scaled + sizes[-1] / sizes[-2] * direction
+        image = times(direction)
+        length = sizes[-1] / float(np.vdot(direction, image))
+        move, residual = move + length * direction, residual - length * image
+    return move / roots
+
+
+class Covariance:
+    """The inverse of the information, for all that does not depend on how the modes share a weight."""
+
+    def __init__(self, factors: Sequence[Array], data: Data, *, exact: bool) -> None:
+        shares = [np.ones(size) for size in data.shape] if exact else data.coverage
+        self._roots = np.sqrt(np.concatenate(shares))[:, None]
+        factors = [factor * np.sqrt(share)[:, None] for factor, share in zip(factors, shares, strict=True)]
+        # In a complete tensor the modes are coupled only within the span of the factors.
+        self._bases = [np.eye(len(factor)) if exact else np.linalg.qr(factor)[0] for factor in factors]
+        small = [basis.T @ factor for basis, factor in zip(self._bases, factors, strict=True)]
+        grams, rank = [factor.T @ factor for factor in factors], factors[0].shape[1]
+        self._outside = [_inverse(gram_without(grams, mode)) for mode in range(len(factors))]
+        self._ends, self._small_ends = np.cumsum(data.shape)[:-1], np.cumsum([len(part) for part in small])[:-1]
+        matrix = dense_information(small, data if exact else None)
+        # Moving weight from one mode to another changes nothing, so those directions are pinned.
+        for mode in range(1, len(small)):
+            signed = np.vstack([part * ((k == 0) - (k == mode)) for k, part in enumerate(small)])
+            gauge = (signed[:, :, None] * np.eye(rank)).reshape(-1, rank)
+            matrix += gauge @ gauge.T * matrix.diagonal().mean()
+        self._inside = _inverse(matrix)
+
+    def times(self, right: Array) -> Array:
+        parts = np.split(right / self._roots, self._ends)
+        small = [basis.T @ part for basis, part in zip(self._bases, parts, strict=True)]
+        solved = np.split((self._inside @ np.vstack(small).ravel()).reshape(-1, right.shape[1]), self._small_ends)
+        pieces = zip(self._bases, parts, small, solved, self._outside, strict=True)
+        return np.vstack([q @ new + (part - q @ old) @ rest for q, part, old, new, rest in pieces]) / self._roots
+
+    def diagonal(self) -> Array:
+        rank = len(self._outside[0])
+        blocks = np.einsum("iaja->aij", self._inside.reshape((len(self._inside) // rank, rank) * 2))
+        rows = []
+        for basis, start, rest in zip(self._bases, [0, *self._small_ends], self._outside, strict=True):
+            own = slice(start, start + basis.shape[1])
+            inside = np.stack([np.sum(basis @ block[own, own] * basis, axis=1) for block in blocks], axis=1)
+            rows.append(inside + np.outer((1 - np.sum(basis**2, axis=1)).clip(min=0), rest.diagonal()))
+        return np.vstack(rows) / self._roots**2
+
+
+def _inverse(matrix: Array) -> Array:
+    """A direction without information gets an enormous variance, not an error."""
+    return np.linalg.inv(matrix + 1e-13 * matrix.diagonal().max() * np.eye(len(matrix)))

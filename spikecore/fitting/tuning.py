@@ -1,0 +1,170 @@
+"""Tune an objective to a model's residuals, and alternate between tuning and solving."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from spikecore.core.options import Array
+from spikecore.fitting.losses import Gentle, Huber, Learned
+from spikecore.fitting.objective import M, Model, Objective
+from spikecore.fitting.observed import Data, Entries
+from spikecore.fitting.scales import growth_rate, slice_scales
+from spikecore.fitting.solver import Solution, minimise
+from spikecore.fitting.tail import Tail, spread
+
+# From the data, a model, and the objective that led to it if there was one.
+Tuner: TypeAlias = Callable[[Data, Model, Objective | None], Objective]
+
+_EXCUSABLE = 0.1  # Noise so dependent that one component holds more than this share of it is itself of low rank.
+_MOST_LEVERAGE = 0.9  # An entry that the model follows more closely than this says nothing about the noise.
+_OUTLYING = 4  # A slice is outlying past this many times the misfit that its fitted values call for.
+_ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER = 2000, 30  # With fewer, a learned score would fit the noise.
+_ZEROS = 0.05  # With a larger share of exact zeros, a learned score would pull the fit to them.
+_MOST_ROUNDS = 15
+
+
+def noise_ceiling(shape: tuple[int, ...], inflation: Array | None = None) -> float:
+    """A level that the spectral norm of unit Gaussian noise passes with probability below 5%.
+
+    `inflation` has, for each mode, the factor by which dependence along it raises the variance.
+    """
+    margin = math.sqrt(2 * math.log(20))
+    if inflation is None:
+        return sum(map(math.sqrt, shape)) + margin
+    dependent = math.sqrt(inflation.prod()) * (float(np.sqrt(shape / inflation).sum()) + margin)
+    return min(dependent, noise_ceiling(shape) + math.sqrt(_EXCUSABLE * math.prod(shape)))
+
+
+@dataclass(frozen=True, eq=False)
+class Residuals:
+    """A sample of residuals, enlarged for the part of the noise that the model has absorbed."""
+
+    data: Data
+    model: Model
+    entries: Entries
+    fitted: Array
+    values: Array
+    leverage: Array
+    gross: float
+    share: float  # Of the entries that are not gross, which are the ones kept here.
+
+    @classmethod
+    def of(cls, data: Data, model: Model, before: Objective | None, entries: Entries) -> "Residuals":
+        leverage = (before.whiten(model) if before else model).leverage(entries) * (data.size / data.count)
+        if not (free := leverage <= _MOST_LEVERAGE).all() and free.any():
+            entries, leverage = entries[free], leverage[free]
+        fitted, leverage = model.at(entries), leverage.clip(max=_MOST_LEVERAGE)
+        values = (entries.values - fitted) / np.sqrt(1 - leverage)
+        everything = cls(data, model, entries, fitted, values, leverage, math.inf, 1.0)
+        # Gross errors do not follow the noise's scale, so dividing by it could smear them into the tail.
+        gross = Tail.of(values, everything.floor(values)).gross
+        if (clean := np.abs(values) <= gross).all():
+            return everything
+        return cls(
+            data, model, entries[clean], fitted[clean], values[clean], leverage[clean], gross, float(clean.mean())
+        )
+
+    @cached_property
+    def noisy(self) -> Array | slice:
+        """An exact zero says nothing about the noise's size."""
+        nonzero = self.entries.values != 0
+        return nonzero if nonzero.any() and not nonzero.all() else slice(None)
+
+    @cached_property
+    def rounding(self) -> float:
+        return max(16 * float(np.finfo(self.data.dtype).eps) * spread(self.entries.values[self.noisy]), 1e-30)
+
+    def floor(self, values: Array) -> float:
+        """Where most entries are zero, a typical one of the others is still not an outlier."""
+        zeros = float(np.mean(self.entries.values == 0))
+        return max(zeros and zeros * spread(values[self.noisy]), self.rounding)
+
+    def scales(self, values: Array) -> list[Array] | None:
+        return slice_scales(self.data.shape, self.entries[self.noisy], values[self.noisy])
+
+    def objective(
+        self, scales: list[Array] | None, kind: type[Huber], slack: float, *, grows: bool = True
+    ) -> Objective:
+        divisor = self.entries.product(scales) if scales else 1.0
+        values, fitted = self.values / divisor, self.fitted / divisor
+        growth = growth_rate(values[self.noisy], fitted[self.noisy], self.rounding) if grows else 0.0
+        widening = 1 + growth * np.abs(fitted)
+        floor = self.floor(values := values / widening)
+        loss = kind.tuned(values, Tail.of(values, floor), floor, slack)
+        variance = float(np.mean((widening * loss(values - loss.centre)[1] / loss.slope) ** 2)) / self.share
+        gross = self.gross if scales or growth else math.inf  # Otherwise one cap serves for all entries.
+        loss = replace(loss, slope=loss.slope * self.share, variance=loss.variance / self.share)
+        if not scales and not growth:
+            loss = replace(loss, cap=min(loss.cap, self.gross), gross=min(loss.gross, self.gross))
+        objective = Objective(self.data, loss, scales, growth, None, gross, max(variance, self.rounding**2))
+        return replace(objective, reference=objective.whiten(self.model)) if growth else objective
+
+
+def pilot(data: Data, model: Model, before: Objective | None, *, grows: bool = True) -> Objective:
+    """Huber's loss for the search. A mean that could be chance must not pass for a constant signal."""
+    residuals = Residuals.of(data, model, before, data.few)
+    slack = 3 + noise_ceiling(data.shape) * math.sqrt(len(data.few.values) / data.count)
+    return residuals.objective(residuals.scales(residuals.values), Huber, slack, grows=grows)
+
+
+def gentle(data: Data, model: Model, before: Objective | None) -> Objective:
+    """For a model that is only an approximation: least squares without the gross errors and outlying slices.
+
+    At rank one the misfit is mostly signal, and all slices count alike. With more components it is more nearly
+    noise, and the slices' scales count up to their square root, so that none is spent on a few noisy entries.
+    """
+    residuals = Residuals.of(data, model, before, data.few)
+    growth = growth_rate(residuals.values[residuals.noisy], residuals.fitted[residuals.noisy], residuals.rounding)
+    ones, power = [np.ones(size) for size in data.shape], (1 - 1 / max(model.rank, 1)) / 2
+    plain = (power and residuals.scales(residuals.values)) or ones
+    relative = residuals.scales(residuals.values / (1 + growth * np.abs(residuals.fitted))) or ones
+    scales = [np.where(r > _OUTLYING, np.maximum(r, s**power), s**power) for s, r in zip(plain, relative, strict=True)]
+    return residuals.objective(scales if any(np.ptp(scale) for scale in scales) else None, Gentle, 0.0)
+
+
+def efficient(data: Data, model: Model, before: Objective | None) -> Objective:
+    """For independent noise: the learned loss where it can be had and is worth a slower pass, or else Huber's."""
+    uneven = before is not None and before.scales is not None
+    residuals = Residuals.of(data, model, before, data.many if uneven else data.few)
+    huber = residuals.objective(residuals.scales(residuals.values), Huber, 0.0)
+    additive = np.mean(data.few.values == 0) < _ZEROS
+    if not additive or data.count < max(_ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER * model.parameters):
+        return huber
+    weights = residuals.fitted**2 / (residuals.entries.product(huber.scales) ** 2 if huber.scales else 1)
+    leverage = float(weights @ residuals.leverage / weights.sum()) if weights.any() else 0.0
+    blur = math.sqrt(min((before or huber).loss.variance, huber.loss.variance) * leverage)
+    values = huber.at(whitened := huber.whiten(model), data.many).centred + huber.loss.centre
+    tail = Tail.of(values, huber.loss.largest_psi / 4)
+    if huber.loss.variance <= residuals.rounding**2:
+        return huber
+    # An error in a slice's scale shifts the score of skewed noise there, and positive factors take that for signal.
+    blind = huber.scales is not None and tail.skewed and whitened.share_of_a_constant(data) > 0.01
+    loss = Learned.tuned(values, tail, blur, blind_to_scale=blind)
+    # Where the noise has atoms, the fit is only as exact as the table's cells.
+    loss = replace(
+        loss, variance=loss.variance + loss.cell**2 * data.count / max(model.parameters, sum(data.shape)) / 4
+    )
+    gain = loss.variance / huber.loss.variance
+    return replace(huber, loss=loss, variance=huber.variance * gain) if 0 < gain < 0.99 else huber
+
+
+def settle(
+    data: Data, model: M, tune: Tuner, precision: float, max_iter: int, before: Objective | None = None
+) -> Solution[M]:
+    """Tune and solve in turn, until solving no longer changes the residuals and tuning no longer sharpens the loss."""
+    n_iter = 0
+    for _ in range(_MOST_ROUNDS):
+        objective = tune(data, model, before)
+        solution = minimise(objective, model, precision, max_iter - n_iter)
+        model, n_iter = solution.model, n_iter + solution.n_iter
+        changed = solution.values[0] - solution.values[-1] > 0.01 * data.count * objective.variance
+        sharper = isinstance(objective.loss, Learned) and before and objective.variance < before.variance / 3
+        if not (unsettled := changed or sharper) or n_iter >= max_iter:
+            solution = replace(solution, converged=solution.converged and not unsettled)
+            break
+        before = objective
+    return replace(solution, n_iter=n_iter)
