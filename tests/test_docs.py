@@ -16,7 +16,7 @@ PAGES = [paths.ROOT / "README.md", paths.ROOT / "figures/README.md", *sorted(pat
 def test_links_lead_somewhere_and_commands_parse(page):
     text = page.read_text("utf-8")
     assert [link for link in re.findall(r"\]\(([^)#:]+)[)#]", text) if not (page.parent / link).exists()] == []
-    for words in re.findall(r"spikecore ((?:reproduce|notebooks \w|carry-over)[^`\n#]*)", text):
+    for words in re.findall(r"spikecore ((?:reproduce|report \S+ -|notebooks \w|carry-over)[^`\n#]*)", text):
         assert _parser().parse_args(shlex.split(words)).command == words.split()[0]
 
 

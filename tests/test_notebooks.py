@@ -114,9 +114,8 @@ def test_the_quick_profile_from_nothing(tmp_path, monkeypatch):
         assert link.endswith(".html")
         assert (build / "notebooks" / link).exists()
     for pattern in ("*.png", "*.pdf"):
-        assert {f.name for f in (build / "figures").glob(pattern)} == {
-            f.name for f in paths.STORED.parent.glob(pattern)
-        }
+        drawn = {f.name for f in paths.STORED.parent.glob(pattern)} - {"your_report.png"}  # That is a screenshot.
+        assert {f.name for f in (build / "figures").glob(pattern)} == drawn
     rows = json.loads((build / "figures/data/claims.json").read_text("utf-8"))
     assert all(row["verdict"] in (CLAIMS[row["id"]].shows, UNDECIDED) for row in rows)
     assert sum(row["verdict"] != UNDECIDED for row in rows) > len(rows) / 2

@@ -33,7 +33,7 @@ VARIATIONS = {
     ),
     "10": ({"law": "StudentT(3)", "sigmas": 200, "rank": 4}, {"amino_errors": {"law": ["StudentT(3)"], "rank": [4]}}),
     "11": ({"laws": "Pareto(3)", "d": 10, "order": 4}, {"fit_accuracy": {"law": ["Pareto(3)"], "order": [4]}}),
-    "12": ({"theme": "slides", "only": "your_tail"}, {}),
+    "12": ({"theme": "slides", "only": "your_factors", "rank": 2}, {}),
 }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import spikecore
 
-_MODULES = {"reproduce": "rebuilding", "notebooks": "copying", "carry-over": "carrying"}
+_MODULES = {"reproduce": "rebuilding", "notebooks": "copying", "carry-over": "carrying", "report": "reporting"}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -52,6 +52,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--rows-only", action="store_true", help="fill the store, and run no notebook")
     add("--theme", choices=["page", "slides"], default="page", help="the look of the figures")
 
+    summary = "fit the tensor in a file, and write a report on it with the results"
+    add = commands.add_parser("report", help=summary, description=f"{summary.capitalize()}.").add_argument
+    add("file", metavar="FILE", help="a NumPy, MATLAB, netCDF or HDF5 file, or a long table as CSV or Parquet")
+    add("--variable", metavar="V", help="which array, or which column of values, if there are several")
+    add("--missing", metavar="M", help="a value that stands for a missing entry, such as 0 or -999")
+    add("--rank", metavar="R", help="the number of components (default: chosen from the data)")
+    add("--nonnegative", action="store_true", help="allow no negative loadings")
+    add("--out", metavar="DIR", required=True, help="gets report.html, results.nc and the factors as CSV")
+
     summary = "copy the notebooks, and the pages that they cite, to a folder of yours"
     command = commands.add_parser("notebooks", help=summary, description=f"{summary.capitalize()}.")
     command.add_argument("folder", metavar="DIR", help="a file that is already there is kept")
@@ -78,8 +87,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"spikecore: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(
-            "\nspikecore: stopped. The finished rows are saved; the same command goes on from there.", file=sys.stderr
-        )
+        saved = " The finished rows are saved; the same command goes on from there."
+        print(f"\nspikecore: stopped.{saved * (arguments.command != 'report')}", file=sys.stderr)
         return 130
     return 0

@@ -1,12 +1,15 @@
 """Execute a notebook with papermill, in this Python."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import nbformat
 import papermill
+import psutil
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
@@ -22,7 +25,14 @@ class OwnKernel(AsyncKernelManager):
         """The interrupt before a shutdown would also reach the kernel's idle workers, which print it."""
 
 
-def execute(path: Path, parameters: dict[str, Any]) -> tuple[Any, str | None]:
+class Failure(NamedTuple):
+    """What stopped a notebook: `account` follows the notebook's name, and `cause` stands alone on one line."""
+
+    account: str
+    cause: str
+
+
+def execute(path: Path, parameters: dict[str, Any]) -> tuple[Any, Failure | None]:
     """Return the notebook as far as it ran, and what stopped it, if anything did."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     failure = None
@@ -35,7 +45,28 @@ def execute(path: Path, parameters: dict[str, Any]) -> tuple[Any, str | None]:
                 kernel_manager_class=OwnKernel,
             )  # fmt: skip
         except papermill.PapermillExecutionError as error:
-            failure = f"stopped at cell {error.exec_count}: {error.ename}: {error.evalue}"
+            cause = error.evalue if error.ename == "ValueError" else f"{error.ename}: {error.evalue}"
+            failure = Failure(
+                f"stopped at cell {error.exec_count}: {error.ename}: {error.evalue}", " ".join(cause.split())
+            )
         except DeadKernelError:
-            failure = "lost its kernel, perhaps for lack of memory; try smaller sizes or --jobs 1"
+            failure = Failure(
+                "lost its kernel, perhaps for lack of memory; try smaller sizes or --jobs 1",
+                "the kernel died, perhaps for lack of memory",
+            )
         return nbformat.read(target if target.exists() else path, as_version=4), failure
+
+
+def execute_interruptibly(path: Path, parameters: dict[str, Any]) -> tuple[Any, Failure | None]:
+    """In the main thread nbclient would take Ctrl-C for itself, and wait for the running cell."""
+    others = set(psutil.Process().children())
+    with ThreadPoolExecutor(1) as pool:
+        job = pool.submit(execute, path, parameters)
+        try:
+            return job.result()
+        finally:
+            while not job.done():  # The kernel may not have started yet.
+                for kernel in set(psutil.Process().children()) - others:
+                    with suppress(psutil.NoSuchProcess):
+                        kernel.kill()
+                wait([job], timeout=0.1)

@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import json
 import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,15 @@ MAKER = "spikecore figure"
 log = logging.getLogger("spikecore")
 
 
-def place(path: Path, content: bytes, is_ours: Callable[[bytes], bool] = lambda content: False) -> Path:
-    """Write to `path` or, if the user has a file there, to the first free name after it."""
+def free_name(path: Path, may_replace: Callable[[Path], bool] = lambda file: False) -> Path:
+    """Return `path` or, if the user has something there, the first free name after it. Its folder is made."""
     path.parent.mkdir(parents=True, exist_ok=True)
     names = itertools.chain([path], (path.with_stem(f"{path.stem}_{copy}") for copy in itertools.count(2)))
-    target = next(n for n in names if not n.exists() or (old := n.read_bytes()) == content or is_ours(old))
+    return next(name for name in names if not os.path.lexists(name) or (name.is_file() and may_replace(name)))
+
+
+def place(path: Path, content: bytes, is_ours: Callable[[bytes], bool] = lambda content: False) -> Path:
+    target = free_name(path, lambda file: (old := file.read_bytes()) == content or is_ours(old))
     if target != path:
         log.warning("%s is yours or has your edits, so it was kept; the new one is %s", path, target.name)
     target.write_bytes(content)
@@ -32,11 +37,16 @@ def place_figure(path: Path, content: bytes) -> Path:
     return place(path, content, lambda old: MAKER.encode() in old)
 
 
-def place_page(path: Path, page: str) -> Path:
-    def sealed(body: bytes) -> bytes:
-        return body + f"\n<!-- spikecore {hashlib.sha256(body).hexdigest()} -->".encode()
+def sealed_page(body: bytes) -> bytes:
+    return body + f"\n<!-- spikecore {hashlib.sha256(body).hexdigest()} -->".encode()
 
-    return place(path, sealed(page.encode()), lambda old: old == sealed(old.rpartition(b"\n")[0]))
+
+def is_sealed_page(content: bytes) -> bool:
+    return content == sealed_page(content.rpartition(b"\n")[0])
+
+
+def place_page(path: Path, page: str) -> Path:
+    return place(path, sealed_page(page.encode()), is_sealed_page)
 
 
 def place_notebook(path: Path, notebook: Any) -> Path:

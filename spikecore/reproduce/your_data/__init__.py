@@ -1,0 +1,1 @@
+"""What notebook 12 needs to take a user's names into prose, plots and files unharmed."""
