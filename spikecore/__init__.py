@@ -2,10 +2,10 @@
 
 from spikecore import bounds, noise
 from spikecore.bounds import lambda_crit, lambda_sharp
+from spikecore.denoising import Denoised, denoise, dual_norm
 from spikecore.fitting.estimators import AmbiguityWarning, NoSignalWarning, decompose, fit
 from spikecore.fitting.result import FittedCP, FittedSpike
 from spikecore.loading import load_labelled, load_tensor
-from spikecore.papers.denoising.denoiser import Denoised, denoise, dual_norm
 from spikecore.papers.norm import Bracket, spectral_norm
 from spikecore.papers.power import power_iteration, tensor_svd
 from spikecore.papers.robust import robust_hosvd, robust_tensor_svd

@@ -23,6 +23,12 @@ def top_eigenpairs(matrix: Array, count: int = 1) -> tuple[Array, Array]:
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
+def noise_edge(rows: float, columns: float, margin: float) -> float:
+    """The top singular value of a matrix of unit noise, plus `margin` Tracy-Widom units."""
+    short, long = math.sqrt(max(rows, 1)), math.sqrt(max(columns, 1))
+    return short + long + margin * (1 / short + 1 / long) ** (1 / 3) / 2
+
+
 def top_eigenvector(matrix: Array) -> Array:
     if len(matrix) <= _DENSE_EIGENVECTOR or not matrix.any():
         return top_eigenpairs(matrix)[1][:, 0]

@@ -14,9 +14,9 @@ from spikecore.fitting.information import dense_information, gram_without, separ
 from spikecore.fitting.objective import Point, Step
 from spikecore.fitting.observed import Data, Entries
 from spikecore.fitting.products import contract_slabs, pairs, sum_of_outer
+from spikecore.fitting.rows import ridge, solve_rows
 
 _DENSE_STEP = 600  # Up to this many unknowns, a step past gaps solves the exact equations.
-_COORDINATE_CYCLES = 8
 _ENTANGLED = 0.85  # The usual mark of a degenerate pair.
 
 
@@ -70,6 +70,15 @@ class CP:
 
     def scaled(self, scales: Sequence[Array]) -> "CP":
         return self.with_factors(self.weights, [f * s[:, None] for f, s in zip(self.factors, scales, strict=True)])
+
+    def balanced(self, data: Data) -> "CP":
+        """Of the models that agree on the observed entries, one that gives each island its share in both modes."""
+        factors = [factor.copy() for factor in self.factors]
+        for island in data.islands:
+            first, second = (np.linalg.norm(factors[mode][rows], axis=0) + 1e-150 for mode, rows in island.items())
+            for (mode, rows), power in zip(island.items(), (0.5, -0.5), strict=True):
+                factors[mode][rows] *= (second / first) ** power
+        return self.with_factors(self.weights, factors)
 
     def predict(self, box: Box, dtype: np.dtype) -> Array:
         rows = [factor[cut] for factor, cut in zip(self.factors, box, strict=True)]
@@ -125,20 +134,13 @@ def _rows_step(data: Data, mode: int, point: Point[CP]) -> Step[CP]:
         present = ((box, data.slab(number)[1]) for number, box in enumerate(data.boxes))
         columns, where = zip(*map(pairs, model.factors), strict=True)
         grams = contract_slabs(present, columns, [mode])[0][:, where[0]]
-    rows, diagonal = model.factors[mode] * model.weights, np.einsum("iaa->ia", grams)
 
     def propose(damping: float) -> tuple[CP, float]:
-        ridge = (damping + 100 * np.finfo(data.precision).eps) * diagonal + 1e-12 * diagonal.max()
-        damped = grams + ridge[:, :, None] * np.eye(model.rank)
-        if model.nonnegative:
-            move = np.zeros_like(rows)
-            for a in [*range(model.rank)] * _COORDINATE_CYCLES:
-                move[:, a] += (downhill[:, a] - np.sum(damped[:, a] * move, axis=1)) / damped[:, a, a]
-                move[:, a] = np.maximum(move[:, a], -rows[:, a])
-        else:
-            move = np.linalg.solve(damped, downhill[:, :, None])[:, :, 0]
-        promise = float(np.sum(move * (downhill - (grams @ move[:, :, None])[:, :, 0] / 2)))
-        return model.with_factors(np.ones(model.rank), [*others[:mode], rows + move, *others[mode:]]), promise
+        rows, promise = solve_rows(
+            model.factors[mode] * model.weights, grams, downhill, damping, nonnegative=model.nonnegative
+        )
+        moved = model.with_factors(np.ones(model.rank), [*others[:mode], rows, *others[mode:]])
+        return moved if model.only_mode is not None else moved.balanced(data), promise
 
     return propose
 
@@ -155,8 +157,7 @@ def _joint_step(data: Data, point: Point[CP]) -> Step[CP]:
             move = separable_solve(model.factors, data.coverage, downhill, damping, free)
         else:
             move, matrix = np.zeros(stacked.shape), exact[np.ix_(free.ravel(), free.ravel())]
-            ridge = (damping + 100 * np.finfo(data.precision).eps) * matrix.diagonal() + 1e-12 * exact.max()
-            move[free] = np.linalg.solve(matrix + np.diag(ridge), downhill[free])
+            move[free] = np.linalg.solve(matrix + np.diag(ridge(matrix.diagonal(), damping)), downhill[free])
         moves = np.split(move, ends)
         along = [np.sum(change * factor, axis=0) for change, factor in zip(moves, model.factors, strict=True)]
         weights = model.weights + sum(along)

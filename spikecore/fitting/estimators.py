@@ -15,14 +15,11 @@ from spikecore.core.tensor import as_real_array
 from spikecore.fitting.cp import CP, cp_parameters
 from spikecore.fitting.losses import Huber
 from spikecore.fitting.observed import Data, observe
-from spikecore.fitting.refinement import refine
 from spikecore.fitting.result import FittedCP, FittedSpike, Weighting
 from spikecore.fitting.search import Rough, Search
 from spikecore.fitting.tuning import pilot
 from spikecore.fitting.uncertainty import Assessment, assess
 from spikecore.spike import warn_unconverged
-
-_ONE_SLICE = 0.9  # The share of a factor on one index.
 
 
 class NoSignalWarning(UserWarning):
@@ -109,9 +106,7 @@ def _result(X: ArrayLike, search: Search, rough: Rough, *, detected: bool) -> Fi
     data, model, objective, progress = search.data, rough.model, rough.objective, (True, 0)
     found = Assessment(model, np.full(model.rank, np.inf), [np.full(factor.shape, np.inf) for factor in model.factors])
     if detected:
-        if rough.leftover and _is_heavier(rough.next.model):
-            model = rough.next.model[np.argsort(-np.abs(rough.next.model.weights))[:-1]]
-        solution, drift = refine(data, model, objective, rough.leftover, search.max_iter)
+        solution, drift = search.finish(rough)
         found, objective = assess(solution, rough.scores.tensor, drift), solution.objective
         progress = solution.converged, solution.n_iter
     huber = objective if isinstance(objective.loss, Huber) else pilot(data, found.model, objective)
@@ -132,15 +127,6 @@ def _result(X: ArrayLike, search: Search, rough: Rough, *, detected: bool) -> Fi
     )  # fmt: skip
 
 
-def _is_heavier(model: CP) -> bool:
-    """Whether the last component should displace the lightest, which a bounded loss prefers if it has more entries.
-
-    One that lies in a single slice is that slice's own affair.
-    """
-    confined = any(len(factor) > 2 and np.max(factor[:, -1] ** 2) > _ONE_SLICE for factor in model.factors)
-    return not confined and bool(abs(model.weights[-1]) > np.abs(model.weights[:-1]).min())
-
-
 def _times(values: Array, unit: float) -> Array:
     with np.errstate(over="ignore"):
         return values * unit
@@ -153,7 +139,8 @@ def _oriented(model: CP) -> tuple[Array, list[Array]]:
 
 
 def _entangled(model: CP, weight_errors: Array) -> tuple[tuple[int, int], ...]:
-    undecided = itertools.combinations(np.flatnonzero(np.isinf(weight_errors)).tolist(), 2)
+    """Those that are nearly parallel or opposite, and those whose weights are both lost in their errors."""
+    undecided = itertools.combinations(np.flatnonzero(2 * weight_errors > np.abs(model.weights)).tolist(), 2)
     return tuple(sorted({*model.entangled, *undecided}))
 
 

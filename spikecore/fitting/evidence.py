@@ -12,7 +12,8 @@ from spikecore.core.options import Array
 from spikecore.core.tensor import Tensor
 from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber, Learned
-from spikecore.fitting.objective import Objective
+from spikecore.fitting.objective import Model, Objective
+from spikecore.fitting.observed import Data
 from spikecore.fitting.start import Scores, feasible, subspaces
 from spikecore.fitting.tuning import Tuner, efficient, noise_ceiling, pilot, settle
 
@@ -44,13 +45,14 @@ def further_component(objective: Objective, model: CP, scores: Scores) -> Candid
 
 def _candidates(objective: Objective, model: CP, scores: Scores) -> Iterator[Candidate]:
     data, whitened = objective.data, objective.whiten(model)
-    if data.count < _SATURATED * noise_ceiling(data.shape) ** 2:
+    if small := data.count < _SATURATED * noise_ceiling(data.shape) ** 2:
         yield _tried(objective, model, next(_spectral(objective, model, scores)), scores)
     for candidate in _spectral(objective, model, scores):
-        yield candidate
+        if candidate.dependent or not small:
+            yield candidate
         if model.rank:  # The other modes only help at the very threshold, which is worth their cost once.
             break
-    if level := _crowded_level(objective, whitened):
+    if level := crowded_level(objective, whitened):
         wide = replace(objective, loss=Huber(level=level, cap=math.inf), gross=math.inf)
         yield _tried(objective, model, next(_spectral(wide, model, Scores.of(wide, whitened))), scores)
     # Where the noise's density has an edge or an atom, its own score can show a signal that no clipping can.
@@ -94,15 +96,27 @@ def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores
     data = objective.data
     trial = settle(data, candidate.model, pilot, ROUGH, _TRIAL_STEPS, objective)
     judge = pilot(data, trial.model, trial.objective, grows=False)
-    fall = judge.evaluate(judge.whiten(model)).value - judge.evaluate(judge.whiten(trial.model)).value
+    before, after = (judge.evaluate(judge.whiten(one)).value for one in (model, trial.model))
     ceiling = noise_ceiling(data.shape, inflation(scores.tensor, judge.whiten(trial.model[-1:]).factors)[:, 0])
-    # Fitted to noise, the component would also have made the residuals look smaller.
+    # Fitted to noise, a component takes this much of it, and so makes the rest look smaller.
+    taken = sum(math.sqrt(size - 1) for size in data.shape) ** 2
     spare = data.count - trial.model.parameters
-    left = max(1 - (ceiling**2 + model.parameters - trial.model.parameters) / max(spare, 1), 1 / _SATURATED)
-    return Candidate(trial.model, math.sqrt(max(2 * fall * left / judge.variance, 0) * (spare > 0)) / ceiling)
+    if spare <= 0:
+        return Candidate(trial.model, 0.0)
+    left = max((data.count - model.parameters - taken) / spare, 1 / _SATURATED) / (1 + _SATURATED / spare)
+    if _is_exact(trial.model, data) and not _is_exact(model, data):
+        return Candidate(trial.model, math.inf)
+    # In heavy tails each entry that a component can fit exactly is worth more than the variance.
+    worth = max(judge.variance, 2 * after / spare)
+    return Candidate(trial.model, math.sqrt(max(2 * (before - after) * min(left, 1) / worth, 0)) / ceiling)
 
 
-def _crowded_level(objective: Objective, whitened: CP) -> float:
+def _is_exact(model: CP, data: Data) -> bool:
+    residuals = data.few.values - model.at(data.few)
+    return bool(np.linalg.norm(residuals) <= 1000 * np.finfo(data.dtype).eps * np.linalg.norm(data.few.values))
+
+
+def crowded_level(objective: Objective, whitened: Model) -> float:
     """The size of the largest residuals if they crowd into a few slices, as lone outliers would not; or else 0."""
     data, entries = objective.data, objective.data.few
     entries = entries[np.random.default_rng(0).permutation(len(entries.values))]  # Ties must not follow the index.

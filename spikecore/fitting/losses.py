@@ -146,9 +146,12 @@ class Learned(Loss):
         clean += max(blur / width, 1e-3) * np.random.default_rng(0).standard_normal(len(clean))
         knots, psi, slope, variance = match_score(clean, symmetric=not tail.skewed, blind_to_scale=blind_to_scale)
         edges, cell = np.linspace(knots[0] * width, knots[-1] * width, _CELLS + 1, retstep=True)
-        heights = np.interp(edges[:-1] + cell / 2, knots * width, psi * width / slope)
-        rho, share = np.cumsum(heights) * cell, len(clean) / len(residuals)
+        psi[0], psi[-1] = min(psi[0], 0), max(psi[-1], 0)  # The loss must not reward running away.
+        rho = np.append(0, np.cumsum(np.interp(edges[:-1] + cell / 2, knots * width, psi * width / slope)) * cell)
+        # The sample cannot show that any value is rarer than one in its size.
+        rho = (rho - rho.min()).clip(max=math.log(len(clean)) * variance * width**2)
+        heights, share = np.diff(rho) / cell, len(clean) / len(residuals)
         return cls(
             cap=min(tail.gross, 4 * max(-edges[0], edges[-1])), slope=share, variance=variance * width**2 / share,
-            gross=tail.gross, skewed=tail.skewed, start=float(edges[0]), cell=float(cell), heights=heights, intercepts=rho - rho.min() - heights * edges[1:],
+            gross=tail.gross, skewed=tail.skewed, start=float(edges[0]), cell=float(cell), heights=heights, intercepts=rho[1:] - heights * edges[1:],
         )  # fmt: skip

@@ -25,22 +25,26 @@ def match_score(sample: Array, *, symmetric: bool, blind_to_scale: bool) -> tupl
     training, held_out, both = ordered(sample[::2]), ordered(sample[1::2]), ordered(sample)
     best, least = _INTERVAL_COUNTS[0], math.inf
     for count in (count for count in _INTERVAL_COUNTS if len(sample) >= 200 * count):
-        knots = _knots(training, count)
-        slope, variance = _Moments(held_out, knots).merit(_Moments(training, knots).solve(blind_to_scale))
-        if slope > 0 and variance < 0.995 * least:
-            best, least = count, variance
-    moments = _Moments(both, knots := _knots(both, best))
+        knots = _knots(training, count, symmetric)
+        heights, test = _Moments(training, knots).solve(blind_to_scale), _Moments(held_out, knots)
+        slope, variance = test.merit(heights)
+        # The slope of a wiggly psi is poorly known, so its variance is taken one standard error higher.
+        doubt = math.sqrt(test.slope_variance(heights) / (len(sample) / 2))
+        if slope > 0 and (cautious := variance * (1 + 2 * doubt / slope)) < 0.998 * least:
+            best, least = count, cautious
+    moments = _Moments(both, knots := _knots(both, best, symmetric))
     heights = moments.solve(blind_to_scale)
     return knots, heights, *moments.merit(heights)
 
 
-def _knots(ordered: Array, intervals: int) -> Array:
-    """Quantiles that crowd toward both ends, with 15 points beyond the outer ones."""
-    edge = min(15 / len(ordered), 0.1)
+def _knots(ordered: Array, intervals: int, symmetric: bool) -> Array:
+    """Quantiles that crowd toward both ends, with at least 15 independent points between and beyond them."""
+    step = min(15 * (1 + symmetric) / len(ordered), 0.1)
     rising = np.sin(np.linspace(0, np.pi / 2, intervals + 1)) ** 2.5
-    levels = edge + (1 - 2 * edge) * rising / (rising + rising[::-1])
+    levels = step * np.arange(1, intervals + 2) + (1 - step * (intervals + 2)) * rising / (rising + rising[::-1])
     low, middle, high = quantiles(ordered, [0.25, 0.5, 0.75])
-    return np.unique(np.clip(quantiles(ordered, levels), *(middle + _REACH * (high - low) * np.array([-1, 1]))))
+    knots = np.clip(quantiles(ordered, levels), *(middle + _REACH * (high - low) * np.array([-1, 1])))
+    return np.unique((knots - knots[::-1]) / 2 if symmetric else knots)
 
 
 class _Moments:
@@ -55,6 +59,7 @@ class _Moments:
         first, second = (np.add.reduceat(np.append(offsets**k, 0), starts) * (counts > 0) / widths**k for k in (1, 2))
         diagonal = np.append(counts - 2 * first + second, size - edges[-1]) + np.append(edges[0], second)
         self._products = (np.diag(diagonal) + np.diag(first - second, 1) + np.diag(first - second, -1)) / size
+        self._shares, self._widths = counts / size, widths
         self._derivatives, self._stretches = (
             -np.diff(sums, prepend=0, append=0) / size
             for sums in (counts / widths, counts * knots[:-1] / widths + first)
@@ -67,6 +72,10 @@ class _Moments:
             return heights
         correction = np.linalg.solve(products, self._stretches)
         return heights - correction * (self._stretches @ heights) / (self._stretches @ correction)
+
+    def slope_variance(self, heights: Array) -> float:
+        slopes = np.diff(heights) / self._widths
+        return max(float(self._shares @ slopes**2 - (self._shares @ slopes) ** 2), 0.0)
 
     def merit(self, heights: Array) -> tuple[float, float]:
         slope = float(self._derivatives @ heights)

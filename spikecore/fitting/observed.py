@@ -1,5 +1,6 @@
 """The user's tensor with its gaps, in units of a typical entry, and random samples of what was observed."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from spikecore.core.kernels import other_modes
 from spikecore.core.options import Array
@@ -128,12 +130,35 @@ class Data:
         return places
 
     @cached_property
+    def islands(self) -> list[dict[int, Array]]:
+        """Sets of slices in two modes that share no observed entry with the rest of either, as masks by mode.
+
+        Such a set's loadings can be scaled up in one mode and down in the other with no effect on what is seen.
+        """
+        found = []
+        for k, m in itertools.combinations(range(0 if self.complete else len(self.shape)), 2):
+            linked, others = np.zeros((self.shape[k], self.shape[m]), bool), other_modes(len(self.shape), [k, m])
+            for number, box in enumerate(self.boxes):
+                linked[box[k], box[m]] |= np.any(self.slab(number)[1], axis=tuple(others))
+            links = scipy.sparse.csr_array(linked)
+            count, labels = scipy.sparse.csgraph.connected_components(
+                scipy.sparse.block_array([[None, links], [links.T, None]])
+            )
+            found += [{k: labels[: len(linked)] == c, m: labels[len(linked) :] == c} for c in range(count) if count > 1]
+        return found
+
+    @cached_property
     def many(self) -> Entries:
         return self._draw(_SAMPLE)
 
     @cached_property
     def few(self) -> Entries:
         return self._draw(_SAMPLE // 4)
+
+    @property
+    def additive(self) -> bool:
+        """Noise that was added to a signal leaves few exact zeros. Counts leave many, and a sharp loss would fit them."""
+        return bool(np.mean(self.few.values == 0) < 0.05)
 
     def _draw(self, least: int) -> Entries:
         # A long mode needs entries in each of its slices.

@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from spikecore.fitting.cp import CP
-from spikecore.fitting.information import separable_solve
 from spikecore.fitting.objective import M, Objective
 from spikecore.fitting.observed import Data
 from spikecore.fitting.solver import Solution, minimise
@@ -15,17 +13,19 @@ from spikecore.fitting.tuning import efficient, gentle, settle
 FINE = 0.05  # The final precision, in standard errors.
 
 
-def refine(data: Data, model: CP, before: Objective, leftover: bool, max_iter: int) -> tuple[Solution[CP], float]:
+def refine(
+    data: Data, model: M, before: Objective, leftover: bool, max_iter: int, precision: float = FINE
+) -> tuple[Solution[M], float]:
     """Return the fit, and the variance that not knowing the noise's centre adds along a constant."""
-    if not leftover:
+    if not leftover and data.additive:
         start, tuned = model, before
         if before.loss.skewed:  # The search left the mean loose, which would blur a learned score.
-            rough = recentred(Solution(model, replace(before, data=data), [], True, 0), max_iter)[0]
+            rough = recentred(minimise(replace(before, data=data), model, FINE, 0), max_iter)[0]
             start, tuned = rough.model, rough.objective
-        solution, drift = recentred(settle(data, start, efficient, FINE, max_iter, tuned), max_iter)
+        solution, drift = recentred(settle(data, start, efficient, precision, max_iter, tuned), max_iter)
         if least_squares_agrees(solution):
             return solution, drift
-    return settle(data, model, gentle, FINE, max_iter, before), 0.0
+    return settle(data, model, gentle, precision, max_iter, before), 0.0
 
 
 def recentred(solution: Solution[M], max_iter: int) -> tuple[Solution[M], float]:
@@ -54,7 +54,7 @@ def recentred(solution: Solution[M], max_iter: int) -> tuple[Solution[M], float]
     ), drift
 
 
-def least_squares_agrees(solution: Solution[CP]) -> bool:
+def least_squares_agrees(solution: Solution[M]) -> bool:
     """Whether one gentle step would move the fit by no more than chance.
 
     If the model is right and the noise independent, every loss leads to the same place. If not, a sharp loss
@@ -63,8 +63,7 @@ def least_squares_agrees(solution: Solution[CP]) -> bool:
     data = solution.objective.data
     objective = gentle(data, solution.model, solution.objective)
     model = objective.whiten(solution.model)
-    downhill = np.vstack(objective.evaluate(model).downhill)
     pulls, leverage = objective.at(model, data.few).pulls, model.leverage(data.few)
     expected = max(float(pulls**2 @ leverage / leverage.sum()), objective.variance) * model.parameters
-    distance = float(np.vdot(downhill, separable_solve(model.factors, data.coverage, downhill, 0.0)))
+    distance = 2 * model.steps(data)[-1](objective.evaluate(model))(0.0)[1]
     return distance <= (1.5 + 4 * math.sqrt(2 / model.parameters)) * expected

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.core.kernels import other_modes, outer
+from spikecore.core.kernels import outer
 from spikecore.core.labels import Labels
 from spikecore.core.options import Array, integer
 from spikecore.core.tensor import as_real_array
@@ -155,13 +155,17 @@ class FittedCP:
     def outlyingness(self, X: ArrayLike, mode: int) -> Array:
         """Return each slice's distance from the model, over that of the median slice; NaN for an empty slice.
 
-        `X` is the tensor that was fitted. The distance is the root mean square of the slice's residuals, in which a
-        gross error counts only as the largest ordinary one.
+        `X` is the tensor that was fitted. The distance is the root mean square of the slice's residuals, less the
+        misfit that most slices share, such as scatter. Its gross errors and its largest 1% are clipped.
         """
-        squares = np.minimum(np.abs(self._weighting.residuals(X, self.to_tensor())), self._weighting.gross) ** 2
-        others = tuple(other_modes(squares.ndim, [self._mode(mode)]))
-        with np.errstate(invalid="ignore"):
-            distances = np.sqrt(np.nansum(squares, axis=others) / np.sum(squares == squares, axis=others))
+        mode, residuals = self._mode(mode), self._weighting.residuals(X, self.to_tensor())
+        if len(self.factors[mode]) > 2:
+            residuals -= np.ma.median(np.ma.masked_invalid(residuals), axis=mode, keepdims=True).filled(0)
+        distances = np.full(residuals.shape[mode], np.nan)
+        for index, values in enumerate(np.moveaxis(residuals, mode, 0)):
+            if (sizes := np.abs(values[~np.isnan(values)])).size:
+                most = min(np.quantile(sizes, 0.99, method="lower"), self._weighting.gross)
+                distances[index] = math.sqrt(np.mean(sizes.clip(max=most) ** 2))
         return distances / (np.nanmedian(distances) or np.nanmax(distances) or 1)
 
     def project(self, X_new: ArrayLike, mode: int) -> Array:

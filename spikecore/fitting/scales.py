@@ -8,43 +8,46 @@ from spikecore.core.options import Array
 from spikecore.fitting.observed import Entries
 from spikecore.fitting.tail import quantiles
 
-_ROUNDS = 5
-_LEAST_IN_A_SLICE = 20
+_ROUNDS = 16
+_SETTLED = 0.02
+_LEAST_IN_A_SLICE, _FEW_SLICES = 20, 10
 # A slice may count for nearly nothing, but not for nearly everything.
 _LOG_RANGE = (math.log(1e-2), math.log(1e6))
-# How much `_spread` moves with the logarithm of the scale, given its floor and its cap.
-_RESPONSE = 0.65
 _SIGNIFICANT = 5  # Standard deviations. Even noise must hardly ever pass for uneven.
 
 
-def _spread(deviations: Array, width: float) -> Array:
-    return np.log(np.abs(deviations).clip(0, 4 * width) + width / 4)
+def slice_scales(shape: tuple[int, ...], entries: Entries, residuals: Array, leverage: float) -> list[Array] | None:
+    """Return a scale for each index of each mode, or None if no mode's slices differ by more than chance.
 
-
-def slice_scales(shape: tuple[int, ...], entries: Entries, residuals: Array) -> list[Array] | None:
-    """Return a scale for each index of each mode, or None if no mode's slices differ by more than chance."""
+    `leverage` is the model's mean leverage. If it could fit one of a few slices exactly, any scale for that slice
+    would confirm itself, so the mode is left even.
+    """
     logs, indices = [np.zeros(size) for size in shape], entries.indices
     modes = [mode for mode, size in enumerate(shape) if 1 < size <= len(residuals) / _LEAST_IN_A_SLICE]
+    modes = [mode for mode in modes if shape[mode] >= _FEW_SLICES or shape[mode] * leverage < 0.5]
     counts = {mode: np.bincount(indices[mode], minlength=shape[mode]).clip(min=1) for mode in modes}
     scaled = residuals
     for _ in range(_ROUNDS if modes else 0):
-        few = scaled[:: len(scaled) // 2048 + 1]
-        anchors = np.array(quantiles(np.sort(few), np.linspace(0.25, 0.75, 21)))
-        if not (width := anchors[-1] - anchors[0]):
+        low, *middle, high = quantiles(np.sort(scaled[:: len(scaled) // 4096 + 1]), [0.25, 0.45, 0.55, 0.75])
+        if high == low:
             break
-        # Measured from its minimiser, the spread is blind to a shift, so leftover signal does not pass for scale.
-        anchor = anchors[_spread(few - anchors[:, None], width).sum(axis=1).argmin()]
-        spread = _spread(scaled - anchor, width)
-        spread -= spread.mean()
-        variance, uneven = float(spread @ spread) / len(spread), []
+        # Measured from the median, this is blind to a shift, so leftover signal does not pass for scale. But a
+        # slice that is scaled down must come nearer, so the anchor stays close to 0.
+        anchor = min(max(sum(middle) / 2, (low - high) / 2), (high - low) / 2)
+        sizes = np.abs(scaled - anchor).clip(max=2 * (max(high, anchor) - min(low, anchor)))
+        sizes /= sizes.mean()
+        variance, uneven, largest = max(float(sizes.var()), 0.01), [], 0.0  # Two-valued noise has none.
         for mode in modes:
-            means = np.bincount(indices[mode], spread, shape[mode]) / counts[mode]
+            means = np.bincount(indices[mode], sizes - 1, shape[mode]) / counts[mode]
             freedom, between = shape[mode] - 1, float(counts[mode] @ means**2)
             if logs[mode].any() or between > variance * (math.sqrt(freedom) + _SIGNIFICANT / math.sqrt(2)) ** 2:
-                shrinkage = max(1 - freedom * variance / between, 0) if between else 0
-                logs[mode] = (logs[mode] + shrinkage * means / _RESPONSE).clip(*_LOG_RANGE)
+                # Each slice is drawn toward the others by as much as chance would scatter it.
+                signal = max(between - freedom * variance, 0) / counts[mode].sum() + float(logs[mode].var())
+                prior = variance / (signal * counts[mode] + variance)
+                moved = ((1 - prior) * (logs[mode] + np.log1p(means.clip(min=-0.9)))).clip(*_LOG_RANGE)
+                largest, logs[mode] = max(largest, float(np.ptp(moved - logs[mode]))), moved
                 uneven.append(mode)
-        if not (modes := uneven):
+        if not (modes := uneven) or largest < _SETTLED:
             break
         scaled = residuals / entries.product([np.exp(log) for log in logs])
     return [np.exp(log - np.median(log)) for log in logs] if any(log.any() for log in logs) else None

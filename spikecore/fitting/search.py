@@ -3,20 +3,27 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
+from spikecore.core.options import Array
 from spikecore.fitting.cp import CP, cp_parameters
 from spikecore.fitting.evidence import ROUGH, Candidate, further_component
+from spikecore.fitting.information import gram_without
 from spikecore.fitting.objective import Objective
 from spikecore.fitting.observed import Data
+from spikecore.fitting.refinement import refine
+from spikecore.fitting.solver import Solution
 from spikecore.fitting.start import Scores, components
 from spikecore.fitting.tuning import gentle, pilot, settle
 from spikecore.fitting.validation import held_out_errors, held_out_losses, is_clearly_worse, with_held_out
 
 RANK_LIMIT = 20
+_ONE_SLICE = 0.9  # A factor with this share on one index describes only that slice.
+_EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross errors.
 _PATIENCE = 3  # Ranks in a row that may be passed over before the search ends.
-_WORTH_ENTANGLING = 0.9  # Components that cannot be told apart must cut the held-out loss to this share.
+_WORTHWHILE = 0.9  # A rank that cuts the held-out loss to this share needs no other evidence.
 
 
 @dataclass(frozen=True)
@@ -85,16 +92,23 @@ class Search:
         self.report(f"rank {rank}: the next component is {rough.next.strength:.2f} times the noise")
         if rough.leftover:
             rival = next(rough for rough in self.one_by_one(self.data) if rough.model.rank == rank)
-            rough = self.better(rough, rival)
+            rough = _better(rough, rival)
         return rough, [RankEvidence(rank + 1, rough.next.strength)]
 
-    def better(self, first: Rough, second: Rough) -> Rough:
-        """Each has scales of its own, so they are compared under both."""
-        margin = 0.0
-        for judge in (first.objective, second.objective):
-            ours, theirs = (judge.evaluate(judge.whiten(rough.model)).value for rough in (first, second))
-            margin += (theirs - ours) / judge.variance
-        return first if margin >= 0 else second
+    def finish(self, rough: Rough) -> tuple[Solution[CP], float]:
+        """Refine the fit. If a component is left over, see whether it should displace one of the others.
+
+        The search's loss prefers a component on many entries to a heavier one on few, and can stop short of a
+        component that only a higher rank brings out.
+        """
+        solution, drift = refine(self.data, rough.model, rough.objective, rough.leftover, self.max_iter)
+        if rough.leftover:
+            larger = settle(self.data, rough.next.model, pilot, ROUGH, self.max_iter, rough.objective)
+            if (kept := np.argsort(-_importance(larger.model))[:-1]).max() == rough.model.rank:
+                solution = _better(
+                    solution, refine(self.data, larger.model[kept], larger.objective, True, self.max_iter)[0]
+                )
+        return solution, drift
 
     def choosing_rank(self) -> tuple[Rough, list[RankEvidence], bool]:
         """The highest rank whose components all stand out, unless a lower one predicts clearly better.
@@ -108,9 +122,10 @@ class Search:
             rank, judge = rough.model.rank, gentle(data, rough.model, rough.objective)
             losses = held_out_losses(judge, fits)
             best = min(losses, key=np.sum)
-            worthwhile = chosen and losses[-1].sum() < _WORTH_ENTANGLING * losses[chosen.model.rank].sum()
+            worthwhile = chosen and losses[-1].sum() < _WORTHWHILE * losses[chosen.model.rank].sum()
+            worthwhile = worthwhile and is_clearly_worse(losses[chosen.model.rank], losses[-1]) and losses[-1] is best
             sound = strengths[rank] > 1 and not is_clearly_worse(losses[-1], best)
-            if chosen is None or (sound and (worthwhile or not rough.model.entangled)):
+            if chosen is None or worthwhile or (sound and not rough.model.entangled):
                 chosen = rough
             rewarding = rough.leftover or (rank and rough.next.dependent and is_clearly_worse(*losses[-2:]))
             full = rank == RANK_LIMIT or (rank and 2 * cp_parameters(data.shape, rank + 1) > data.count)
@@ -120,3 +135,22 @@ class Search:
         errors = [*held_out_errors(judge, fits), math.nan]
         path = [RankEvidence(rank, *pair) for rank, pair in enumerate(zip(strengths, errors, strict=True))]
         return chosen, path, bool(full and chosen is rough and rewarding)
+
+
+Fit = TypeVar("Fit", Rough, Solution[CP])
+
+
+def _better(first: Fit, second: Fit) -> Fit:
+    """Each would win under its own objective, so they are compared by squares, on entries that one of them explains."""
+    entries = first.objective.data.many
+    sizes = np.abs([entries.values - fit.model.at(entries) for fit in (first, second)])
+    ours, theirs = np.sum(sizes[:, sizes.min(axis=0) <= np.quantile(sizes.min(axis=0), _EXPLAINED)] ** 2, axis=1)
+    return first if ours <= theirs else second
+
+
+def _importance(model: CP) -> Array:
+    """The part of each component that the others cannot stand in for; 0 if it only describes an outlying slice."""
+    cosines = gram_without([factor.T @ factor for factor in model.factors])
+    own = np.abs(model.weights) / np.sqrt(np.linalg.inv(cosines + 1e-9 * np.eye(model.rank)).diagonal())
+    confined = [np.max(factor**2, axis=0) > _ONE_SLICE for factor in model.factors if len(factor) > 2 * model.rank]
+    return np.where(np.any(confined, axis=0), 0, own)

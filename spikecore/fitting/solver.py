@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic
 
-from spikecore.fitting.objective import M, Objective
+from spikecore.fitting.objective import M, Objective, Point
 
 # Levenberg and Marquardt's damping, relative to the curvature. At its top a step is 1% of the undamped one.
 _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 100.0
@@ -15,13 +15,14 @@ class Solution(Generic[M]):
 
     model: M
     objective: Objective
+    point: Point[M]
     values: list[float]
     converged: bool
     n_iter: int
 
     @property
     def whitened(self) -> M:
-        return self.objective.whiten(self.model)
+        return self.point.model
 
 
 def minimise(objective: Objective, start: M, precision: float, max_iter: int) -> Solution[M]:
@@ -49,4 +50,4 @@ def minimise(objective: Objective, start: M, precision: float, max_iter: int) ->
             dampings[number] = min(damping, 1.0)
         converged = values[-1] - point.value <= negligible
         values.append(point.value)
-    return Solution(objective.unwhiten(point.model), objective, values, converged, len(values) - 1)
+    return Solution(objective.unwhiten(point.model), objective, point, values, converged, len(values) - 1)

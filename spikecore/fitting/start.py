@@ -15,7 +15,7 @@ from spikecore.fitting.losses import Huber
 from spikecore.fitting.objective import Model, Objective, share_out
 from spikecore.fitting.observed import Data
 from spikecore.fitting.solver import minimise
-from spikecore.papers.denoising.modes import multiply, unfold
+from spikecore.core.modes import multiply, unfold
 
 _LARGEST_GRAM = 800
 _RANDOM_STARTS, _CORE_STEPS = 4, 60
@@ -43,8 +43,9 @@ class Scores:
                 total += float(np.vdot(psi, psi))
             return total
 
-        # Scores smaller than their rounding are no evidence of anything.
-        variance = max(sum(share_out(data, fill)) / data.size, data.count / data.size)
+        # Scores smaller than their rounding, or than the blur that the loss allows for, are no evidence.
+        least = max(loss.variance * (loss.slope / step) ** 2 / 2, 1) * data.count / data.size
+        variance = max(sum(share_out(data, fill)) / data.size, least)
         return cls(Tensor(levels, precision=np.float32), step / loss.slope, variance)
 
 
@@ -96,7 +97,9 @@ def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator) ->
 
 
 def feasible(like: CP, weights: Array, factors: list[Array]) -> CP:
-    """A start of the same kind as `like`."""
+    """A start of the same kind as `like`. No step can leave a row of exact zeros, so those get random values."""
+    rng = np.random.default_rng(0)
+    factors = [np.where(np.abs(f) < 1e-7, rng.standard_normal(f.shape) / (4 * math.sqrt(len(f))), f) for f in factors]
     if like.nonnegative:
         weights, factors = np.abs(weights), [np.abs(factor) for factor in factors]
     return like.with_factors(weights, factors)

@@ -21,9 +21,9 @@ Tuner: TypeAlias = Callable[[Data, Model, Objective | None], Objective]
 
 _EXCUSABLE = 0.1  # Noise so dependent that one component holds more than this share of it is itself of low rank.
 _MOST_LEVERAGE = 0.9  # An entry that the model follows more closely than this says nothing about the noise.
-_OUTLYING = 4  # A slice is outlying past this many times the misfit that its fitted values call for.
+_OUTLYING = 10  # A slice is outlying past this many times the misfit that its fitted values call for.
 _ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER = 2000, 30  # With fewer, a learned score would fit the noise.
-_ZEROS = 0.05  # With a larger share of exact zeros, a learned score would pull the fit to them.
+_SCALE_ERROR = 1  # The variance of an estimated log scale, times the entries that it rests on.
 _MOST_ROUNDS = 15
 
 
@@ -49,8 +49,8 @@ class Residuals:
     fitted: Array
     values: Array
     leverage: Array
-    gross: float
-    share: float  # Of the entries that are not gross, which are the ones kept here.
+    gross: float = math.inf
+    share: float = 1.0  # Of the entries that are not gross, which are the ones kept here.
 
     @classmethod
     def of(cls, data: Data, model: Model, before: Objective | None, entries: Entries) -> "Residuals":
@@ -59,10 +59,10 @@ class Residuals:
             entries, leverage = entries[free], leverage[free]
         fitted, leverage = model.at(entries), leverage.clip(max=_MOST_LEVERAGE)
         values = (entries.values - fitted) / np.sqrt(1 - leverage)
-        everything = cls(data, model, entries, fitted, values, leverage, math.inf, 1.0)
-        # Gross errors do not follow the noise's scale, so dividing by it could smear them into the tail.
-        gross = Tail.of(values, everything.floor(values)).gross
-        if (clean := np.abs(values) <= gross).all():
+        everything = cls(data, model, entries, fitted, values, leverage)
+        # Gross errors do not follow the noise's scale, so they are found first, unless they are whole noisy slices.
+        clean = np.abs(values) <= (gross := Tail.of(values, everything.floor(values)).gross)
+        if clean.all() or any(_has_a_noisy_slice(index, clean) for index in entries.indices):
             return everything
         return cls(
             data, model, entries[clean], fitted[clean], values[clean], leverage[clean], gross, float(clean.mean())
@@ -84,7 +84,8 @@ class Residuals:
         return max(zeros and zeros * spread(values[self.noisy]), self.rounding)
 
     def scales(self, values: Array) -> list[Array] | None:
-        return slice_scales(self.data.shape, self.entries[self.noisy], values[self.noisy])
+        leverage = self.model.parameters / self.data.count
+        return slice_scales(self.data.shape, self.entries[self.noisy], values[self.noisy], leverage)
 
     def objective(
         self, scales: list[Array] | None, kind: type[Huber], slack: float, *, grows: bool = True
@@ -96,12 +97,17 @@ class Residuals:
         floor = self.floor(values := values / widening)
         loss = kind.tuned(values, Tail.of(values, floor), floor, slack)
         variance = float(np.mean((widening * loss(values - loss.centre)[1] / loss.slope) ** 2)) / self.share
-        gross = self.gross if scales or growth else math.inf  # Otherwise one cap serves for all entries.
-        loss = replace(loss, slope=loss.slope * self.share, variance=loss.variance / self.share)
-        if not scales and not growth:
-            loss = replace(loss, cap=min(loss.cap, self.gross), gross=min(loss.gross, self.gross))
+        loss, gross = replace(loss, slope=loss.slope * self.share, variance=loss.variance / self.share), self.gross
+        if not scales and not growth:  # One cap then serves for all entries.
+            loss, gross = replace(loss, cap=min(loss.cap, gross), gross=min(loss.gross, gross)), math.inf
         objective = Objective(self.data, loss, scales, growth, None, gross, max(variance, self.rounding**2))
         return replace(objective, reference=objective.whiten(self.model)) if growth else objective
+
+
+def _has_a_noisy_slice(index: Array, clean: Array) -> bool:
+    """Whether some slice has clearly more large residuals than ordinary ones."""
+    counts = np.bincount(index)
+    return bool(np.any(2 * np.bincount(index, ~clean) - counts > 3 * np.sqrt(counts)))
 
 
 def pilot(data: Data, model: Model, before: Objective | None, *, grows: bool = True) -> Objective:
@@ -131,16 +137,21 @@ def efficient(data: Data, model: Model, before: Objective | None) -> Objective:
     uneven = before is not None and before.scales is not None
     residuals = Residuals.of(data, model, before, data.many if uneven else data.few)
     huber = residuals.objective(residuals.scales(residuals.values), Huber, 0.0)
-    additive = np.mean(data.few.values == 0) < _ZEROS
-    if not additive or data.count < max(_ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER * model.parameters):
+    if not data.additive or data.count < max(_ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER * model.parameters):
         return huber
-    weights = residuals.fitted**2 / (residuals.entries.product(huber.scales) ** 2 if huber.scales else 1)
-    leverage = float(weights @ residuals.leverage / weights.sum()) if weights.any() else 0.0
-    blur = math.sqrt(min((before or huber).loss.variance, huber.loss.variance) * leverage)
-    values = huber.at(whitened := huber.whiten(model), data.many).centred + huber.loss.centre
-    tail = Tail.of(values, huber.loss.largest_psi / 4)
     if huber.loss.variance <= residuals.rounding**2:
         return huber
+    # The residuals are blurred by the errors of the fit, where it is large, and by those of the slices' scales.
+    sizes = (residuals.fitted / (residuals.entries.product(huber.scales) if huber.scales else 1)) ** 2
+    blur = (
+        min((before or huber).loss.variance, huber.loss.variance)
+        * float(sizes @ residuals.leverage)
+        / (sizes.sum() or 1)
+    )
+    terms = huber.at(whitened := huber.whiten(model), data.many)
+    values, estimated = terms.centred + huber.loss.centre, sum(len(s) for s in huber.scales or [] if np.ptp(s))
+    blur = math.sqrt(blur + _SCALE_ERROR * spread(terms.centred) ** 2 * estimated / len(values))
+    tail = Tail.of(values, huber.loss.largest_psi / 4)
     # An error in a slice's scale shifts the score of skewed noise there, and positive factors take that for signal.
     blind = huber.scales is not None and tail.skewed and whitened.share_of_a_constant(data) > 0.01
     loss = Learned.tuned(values, tail, blur, blind_to_scale=blind)
@@ -148,8 +159,12 @@ def efficient(data: Data, model: Model, before: Objective | None) -> Objective:
     loss = replace(
         loss, variance=loss.variance + loss.cell**2 * data.count / max(model.parameters, sum(data.shape)) / 4
     )
-    gain = loss.variance / huber.loss.variance
-    return replace(huber, loss=loss, variance=huber.variance * gain) if 0 < gain < 0.99 else huber
+    gain = loss.variance * np.mean((terms.psi == terms.centred)) ** 2 / np.mean(terms.psi**2)
+    return (
+        replace(huber, loss=loss, variance=huber.variance * loss.variance / huber.loss.variance)
+        if 0 < gain < 0.98
+        else huber
+    )
 
 
 def settle(

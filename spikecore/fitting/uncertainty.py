@@ -76,6 +76,13 @@ def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Ass
         along > _UNDETERMINED * np.sum(np.vstack(probes) ** 2, axis=0), np.inf, np.sqrt(variance / squares)
     )
     weight_errors = np.where(raw.weights == 0, np.inf, relative) * np.abs(raw.weights).clip(min=1e-300) / shrinkage
+    # The relative scale of islands enters every unit factor of their modes, and a matrix's factors can be rotated.
+    rotates = model.rank > 1 and sum(size > 1 for size in data.shape) == 2
+    if unknown := [k for k in modes if rotates or any(k in island for island in data.islands)]:
+        weight_errors, errors = (
+            weight_errors + np.inf,
+            [e + np.inf if k in unknown else e for k, e in enumerate(errors)],
+        )
     return Assessment(replace(raw, weights=raw.weights * shrinkage), weight_errors, errors)
 
 
@@ -92,17 +99,20 @@ def _noise_levels(objective: Objective, model: CP) -> tuple[list[Array], Array]:
     seen = (
         [np.ones_like(rows) for rows in felt] if data.complete else contract_slabs(present, squares, range(len(felt)))
     )
-    spare = max(1 - model.parameters / data.count, 1 / data.count)
-    pooled = np.sum(felt[0] * squares[0], axis=0) / np.sum(seen[0] * squares[0], axis=0).clip(min=1e-300) / spare
-    # Where few entries carry a component, their own scatter is a poor guide, and the model has absorbed much of it.
-    pooled = np.maximum(pooled, objective.variance)
-    spreads = np.array([1 / np.sum(square**2, axis=0) for square in squares])
-    levels = []
-    for k, (own, share) in enumerate(zip(felt, seen, strict=True)):
+    spreads, levels = np.array([1 / np.sum(square**2, axis=0) for square in squares]), []
+    for k, (own, share, factor) in enumerate(zip(felt, seen, model.factors, strict=True)):
+        # Each slice loses the part of its noise that its own loadings, and its share of the others', absorb.
+        leverage = np.sum(np.linalg.qr(factor)[0] ** 2, axis=1)
+        absorbed = model.rank + leverage / leverage.sum() * (model.parameters - factor.size)
+        spare = (1 - absorbed / (data.counts[k] if data.counts else data.size / len(factor))).clip(min=1e-3)
+        share = (share * spare[:, None]).clip(min=1e-300)
+        mean = (own.sum(axis=0) / share.sum(axis=0)).clip(min=1e-300)
         entries = share * spreads.prod(axis=0) / spreads[k]
-        prior = np.maximum(own.sum(axis=0) / share.sum(axis=0).clip(min=1e-300) / spare, objective.variance)
-        levels.append((entries * own / share.clip(min=1e-300) / spare + _POOLING * prior) / (entries + _POOLING))
-    return levels, pooled
+        ratios = (entries * own / share / mean + _POOLING) / (entries + _POOLING)
+        levels.append(ratios * np.maximum(mean, objective.variance))
+    return levels, np.max(
+        [np.sum(level * square, axis=0) for level, square in zip(levels, squares, strict=True)], axis=0
+    )
 
 
 def _guesses(loadings: Array, variances: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from spikecore.core.kernels import project
 from spikecore.core.options import Array
 from spikecore.core.tensor import SLAB, Tensor
-from spikecore.papers.denoising.modes import multiply, multiply_all, singular_values
+from spikecore.core.modes import multiply, multiply_all, singular_values
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.papers.denoising.modes import shrink, singular_values
+from spikecore.core.modes import shrink, singular_values
 from spikecore.papers.denoising.projections import Projections, squared_norm
 
 _HISTORY = 6

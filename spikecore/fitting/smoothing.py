@@ -1,0 +1,138 @@
+"""The default `denoise`: a Tucker model that grows while the data support it, and is then shrunk."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from spikecore.core.options import Array
+from spikecore.fitting.cp import CP
+from spikecore.fitting.evidence import ROUGH
+from spikecore.fitting.objective import Model, Objective, Point
+from spikecore.fitting.observed import Data
+from spikecore.fitting.refinement import refine
+from spikecore.fitting.search import Rough
+from spikecore.fitting.solver import Solution
+from spikecore.fitting.subspaces import adapted, new_directions, pruned, shrunk, within
+from spikecore.fitting.tucker import Tucker
+from spikecore.fitting.tuning import gentle, pilot, settle
+from spikecore.fitting.validation import held_out_losses, held_out_variance, is_clearly_worse, with_held_out
+
+_ROUNDS, _STEPS_A_ROUND = 20, 2
+_PRECISION = 0.15  # In standard errors. Stopping there adds 1% to the error.
+_SETTLED = 0.05  # A round that changes the parameters by less than this share is the last.
+_GROWTH = 2.5  # The most by which a round may multiply the parameters before the held-out entries check it.
+# Parameters for each observed entry: what needs no check, what leaves room for a sharp loss, and the most.
+_FEW, _MANY, _MOST = 0.02, 0.2, 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    """The shrunk model, the fit before shrinking, and whether a component was left because it could not be checked."""
+
+    model: Tucker
+    solution: Solution[Tucker]
+    doubtful: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Smoother:
+    """`ranks` and `sigma` are the user's, if any."""
+
+    data: Data
+    ranks: Sequence[int] | None
+    sigma: float | None
+
+    def run(self, max_iter: int) -> Smoothed | None:
+        """None if nothing stands out of the noise."""
+        training, shape = with_held_out(self.data), self.data.shape
+        objective = _monotone(training, CP.empty(shape), None)
+        zero = Tucker(np.zeros([1] * len(shape)), [np.eye(size, 1) for size in shape])
+        best, model = None, self._grown(objective, objective.evaluate(zero))
+        for _ in range(_ROUNDS):
+            if model is None:
+                break
+            solution = settle(training, model, _monotone, ROUGH, _STEPS_A_ROUND, objective)
+            objective = solution.objective
+            if best is not None:
+                old, new = held_out_losses(
+                    gentle(training, solution.model, objective), [*map(self._shrunk, (best, solution))]
+                )
+                # The held-out entries cannot confirm one weak component, but they would confirm many.
+                unchecked = model.parameters - best.model.parameters > _FEW * self.data.count
+                if is_clearly_worse(new, old) or (unchecked and new.sum() > old.sum()):
+                    break
+            settled = best is not None and abs(model.parameters / best.model.parameters - 1) < _SETTLED
+            best, model = solution, None if settled else self._grown(objective, solution.point)
+        if best is None:
+            return None
+        # A sharp loss needs additive noise, and entries to spare: it would fit one exactly for each parameter.
+        objective = pilot(self.data, best.model, best.objective)
+        approximate = objective.growth > 0 or best.model.parameters > _MANY * self.data.count
+        solution = refine(self.data, best.model, objective, approximate, max_iter, _PRECISION)[0]
+        explained = np.sum(best.whitened.core**2) / (self.data.size * best.objective.variance)
+        return Smoothed(self._shrunk(solution), solution, model is not None and explained < 1)
+
+    def _level(self, data: Data, variance: float) -> float:
+        """The noise in an entry of the core."""
+        return (self.sigma or math.sqrt(variance)) * math.sqrt(data.size / data.count)
+
+    def _shrunk(self, solution: Solution[Tucker]) -> Tucker:
+        objective = solution.objective
+        return objective.unwhiten(shrunk(solution.whitened, self._level(objective.data, objective.variance)))
+
+    def _grown(self, objective: Objective, point: Point[Tucker]) -> Tucker | None:
+        """The model with its ranks chosen again from the pseudo-data, or None if they stay as they are."""
+        data, old, (pulls,) = objective.data, point.model, point.downhill
+        level = self._level(data, max(objective.variance, held_out_variance(objective, old)))
+        known = [basis[:, : basis.shape[1] * old.core.any()] for basis in old.bases]
+        target = old.predict((slice(None),) * pulls.ndim, data.dtype)
+        target += pulls * (data.size / data.count)
+        new = old
+        if found := new_directions(pulls, known):
+            mode, vectors = found
+            bases = [_joined(known[k], vectors) if k == mode else None for k in range(pulls.ndim)]
+            new = adapted(target, bases, level, 1, self.ranks)
+            if not _is_larger(new, old) and vectors.shape[1] > old.rank:
+                # Many equal components make up most of `level`, and hide each other.
+                new = adapted(target, bases, level, vectors.shape[1], self.ranks)
+        elif old.core.any():
+            new = adapted(target, old.bases, level, 1, self.ranks)
+            new = new if self.ranks else pruned(new, level)
+        if new is old or not (_is_larger(new, old) or found or self.ranks):
+            # A component may be too weak, too small or too concentrated for an unfolding to show.
+            rough = Rough.of(empty := CP.empty(data.shape), pilot(_residuals(objective, old), empty, None))
+            if rough.leftover or self.ranks:
+                extra = objective.whiten(rough.next.model)
+                target += extra.predict((slice(None),) * pulls.ndim, data.dtype) - pulls * (data.size / data.count)
+                new = adapted(target, list(map(_joined, known, extra.factors)), level, 1, self.ranks)
+        if not self.ranks:
+            # Gaps fake directions until the model fills them well, so with gaps the ranks grow slowly.
+            had = np.array([basis.shape[1] for basis in known])
+            budget = max(_GROWTH * old.parameters, _FEW * data.count, min(8 * sum(data.shape), _MANY * data.count))
+            budget = min(budget, max(_MOST * data.count, old.parameters))
+            new = within(new, budget, data.shape if data.complete else (had + 1 + had // 2).tolist())
+        same = new.core.shape == old.core.shape and new.core.any() == old.core.any()
+        return None if same else objective.unwhiten(new)
+
+
+def _is_larger(new: Tucker, old: Tucker) -> bool:
+    return new.parameters > old.parameters
+
+
+def _joined(basis: Array, vectors: Array) -> Array:
+    return np.linalg.qr(np.hstack([basis, vectors]))[0]
+
+
+def _monotone(data: Data, model: Model, before: Objective | None) -> Objective:
+    """The search's loss without its cap, which would shut out for good a patch that the model has yet to reach."""
+    objective = pilot(data, model, before)
+    cap = min(objective.loss.gross, 100 * objective.loss.cap)  # Still small enough for sums in single precision.
+    return replace(objective, loss=replace(objective.loss, cap=max(cap, objective.loss.cap)))
+
+
+def _residuals(objective: Objective, whitened: Tucker) -> Data:
+    data, everything = objective.data, tuple(map(slice, objective.data.shape))
+    fitted = objective.unwhiten(whitened).predict(everything, data.dtype)
+    return Data(np.subtract(data.read(everything), fitted, out=fitted), counts=data.counts, seed=data.seed)
