@@ -1,7 +1,4 @@
-"""The thresholds and right-hand sides of the two papers, with unknown constants set to 1. All broadcast.
-
-`d` is the mode size, `p` the order, and `alpha` the number of finite moments, which may be ``inf``.
-"""
+"""The thresholds and right-hand sides of the two papers, with unknown constants set to 1. All broadcast."""
 
 from typing import Any
 
@@ -16,6 +13,24 @@ def lambda_crit(d: ArrayLike, alpha: ArrayLike, p: ArrayLike) -> Any:
 
     It is sufficient but not critical: see `lambda_sharp`.
 
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    alpha : array_like
+        The noise's number of finite moments, at least 2. It may be ``inf``.
+    p : array_like
+        The order of the tensor, at least 2.
+
+    Returns
+    -------
+    float or ndarray
+        The weight, in standard deviations of the noise.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
     Examples
     --------
     >>> print(lambda_crit(100, [3, 5, 9], 3).round(1))
@@ -28,6 +43,28 @@ def lambda_crit(d: ArrayLike, alpha: ArrayLike, p: ArrayLike) -> Any:
 def lambda_sharp(d: ArrayLike, alpha: ArrayLike, p: ArrayLike) -> Any:
     """Return ``max(d**0.5, d**(p / alpha))``, the order of the noise's spectral norm at tail index `alpha`.
 
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    alpha : array_like
+        The noise's number of finite moments, at least 2. It may be ``inf``.
+    p : array_like
+        The order of the tensor, at least 2.
+
+    Returns
+    -------
+    float or ndarray
+        The weight, in standard deviations of the noise.
+
+    Notes
+    -----
+    This is our correction to the paper's threshold; see docs/errata.md.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
     Examples
     --------
     >>> print(lambda_sharp(100, [3, 5, 9], 3).round(1))
@@ -37,51 +74,269 @@ def lambda_sharp(d: ArrayLike, alpha: ArrayLike, p: ArrayLike) -> Any:
 
 
 def printed_exponent(alpha: ArrayLike, p: ArrayLike) -> Any:
-    """The power of d in equation (5)."""
+    """The power of d in equation (5).
+
+    Parameters
+    ----------
+    alpha : array_like
+        The noise's number of finite moments, at least 2. It may be ``inf``.
+    p : array_like
+        The order of the tensor, at least 2.
+
+    Returns
+    -------
+    float or ndarray
+        The exponent, at least 1/2.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(printed_exponent([2, 4, 8], 3).round(2))
+    [1.5  0.75 0.5 ]
+    """
     alpha, p = _at_least("alpha", alpha, 2), _at_least("p", p, 2)
     return np.maximum((p - 1) / alpha + np.where(alpha < 4, 0.5, 0.25), 0.5)
 
 
 def sharp_exponent(alpha: ArrayLike, p: ArrayLike) -> Any:
-    """The power of d in `lambda_sharp`."""
+    """The power of d in `lambda_sharp`.
+
+    Parameters
+    ----------
+    alpha : array_like
+        The noise's number of finite moments, at least 2. It may be ``inf``.
+    p : array_like
+        The order of the tensor, at least 2.
+
+    Returns
+    -------
+    float or ndarray
+        The exponent, at least 1/2.
+
+    Notes
+    -----
+    This is our correction to the paper's threshold; see docs/errata.md.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(sharp_exponent([2, 4, 8], 3).round(2))
+    [1.5  0.75 0.5 ]
+    """
     return np.maximum(_at_least("p", p, 2) / _at_least("alpha", alpha, 2), 0.5)
 
 
 def norm_upper(d: ArrayLike, alpha: ArrayLike, p: ArrayLike) -> Any:
-    """The upper bound on the spectral norm in Theorem 2.1 (``alpha >= 4``) or Theorem 2.2."""
+    """The upper bound on the spectral norm in Theorem 2.1 (``alpha >= 4``) or Theorem 2.2.
+
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    alpha : array_like
+        The noise's number of finite moments, at least 2. It may be ``inf``.
+    p : array_like
+        The order of the tensor, at least 2.
+
+    Returns
+    -------
+    float or ndarray
+        The bound, for noise of variance 1.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(norm_upper(100, [3, 5, 9], 3).round(1))
+    [2129.1  218.6  108.4]
+    """
     d, alpha, p = _at_least("d", d, 1), _at_least("alpha", alpha, 2), _at_least("p", p, 2)
     tail = d ** ((p - 1) / alpha + np.where(alpha < 4, 0.5, 0.25)) * np.log(d) ** 1.5
     return tail + (alpha >= 4) * np.sqrt(d * np.log(d))
 
 
 def norm_lower(d: ArrayLike, alpha: ArrayLike, p: ArrayLike) -> Any:
-    """The lower bound on the spectral norm in Theorem 2.1 (as printed; see docs/errata.md) or Theorem 2.2."""
+    """The lower bound on the spectral norm in Theorem 2.1 (as printed; see docs/errata.md) or Theorem 2.2.
+
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    alpha : array_like
+        The noise's number of finite moments, at least 2. It may be ``inf``.
+    p : array_like
+        The order of the tensor, at least 2.
+
+    Returns
+    -------
+    float or ndarray
+        The bound, for noise of variance 1.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(norm_lower(100, [3, 5, 9], 3).round(1))
+    [100.  20.  10.]
+    """
     exponent = np.where(np.asarray(alpha) < 4, sharp_exponent(alpha, p), printed_exponent(alpha, p))
     return _at_least("d", d, 1) ** exponent
 
 
 def perturbation(noise_norm: ArrayLike, weight: ArrayLike) -> Any:
-    """Equation (4), with its constant: the sine of tensor SVD is at most ``2 * noise_norm / weight``."""
+    """Equation (4), with its constant: the sine of tensor SVD is at most ``2 * noise_norm / weight``.
+
+    Parameters
+    ----------
+    noise_norm : array_like
+        The spectral norm of the noise.
+    weight : array_like
+        The signal's strength lambda, in standard deviations of the noise.
+
+    Returns
+    -------
+    float or ndarray
+        The bound on the sine. It says nothing above 1.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(perturbation(10, [40, 100]).round(2))
+    [0.5 0.2]
+    """
     return 2 * _at_least("noise_norm", noise_norm, 0) / _positive("weight", weight)
 
 
 def optimal_rate(d: ArrayLike, weight: ArrayLike) -> Any:
-    """``sqrt(d) / weight``, the sine in Theorems 2.3, 3.3 and 4.3."""
+    """``sqrt(d) / weight``, the sine in Theorems 2.3, 3.3 and 4.3.
+
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    weight : array_like
+        The signal's strength lambda, in standard deviations of the noise.
+
+    Returns
+    -------
+    float or ndarray
+        The order of the sine.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(optimal_rate(100, [40, 100]).round(2))
+    [0.25 0.1 ]
+    """
     return np.sqrt(_at_least("d", d, 1)) / _positive("weight", weight)
 
 
 def hosvd_rate(d: ArrayLike, weight: ArrayLike, p: ArrayLike) -> Any:
-    """The sine of HOSVD in Proposition 3.1."""
+    """The sine of HOSVD in Proposition 3.1.
+
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    weight : array_like
+        The signal's strength lambda, in standard deviations of the noise.
+    p : array_like
+        The order of the tensor, at least 2.
+
+    Returns
+    -------
+    float or ndarray
+        The order of the sine.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(hosvd_rate(100, [100, 1000], 3).round(2))
+    [0.2  0.01]
+    """
     return optimal_rate(d, weight) + np.asarray(d) ** (_at_least("p", p, 2) / 2) / _positive("weight", weight) ** 2
 
 
 def power_step(rho: ArrayLike, noise_norm: ArrayLike, d: ArrayLike, weight: ArrayLike) -> Any:
-    """The sine after one power step from a start of sine `rho`, in Proposition 3.2."""
+    """The sine after one power step from a start of sine `rho`, in Proposition 3.2.
+
+    Parameters
+    ----------
+    rho : array_like
+        The sine of the start's angle to the truth.
+    noise_norm : array_like
+        The spectral norm of the noise.
+    d : array_like
+        The size of each mode, at least 1.
+    weight : array_like
+        The signal's strength lambda, in standard deviations of the noise.
+
+    Returns
+    -------
+    float or ndarray
+        The order of the sine after the step.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(power_step([0.1, 0.5], 30, 100, 100).round(2))
+    [0.1  0.18]
+    """
     return _at_least("rho", rho, 0) ** 2 * perturbation(noise_norm, weight) / 2 + optimal_rate(d, weight)
 
 
 def robust_hosvd_rate(d: ArrayLike, weight: ArrayLike, p: ArrayLike, groups: ArrayLike, coherence: ArrayLike) -> Any:
-    """The sine in Theorem 4.1; `coherence` is the largest magnitude in any factor."""
+    """The sine of `robust_hosvd` in Theorem 4.1.
+
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    weight : array_like
+        The signal's strength lambda, in standard deviations of the noise.
+    p : array_like
+        The order of the tensor, at least 2.
+    groups : array_like
+        The number of groups of fibres. It may be ``inf``.
+    coherence : array_like
+        The largest magnitude in any factor.
+
+    Returns
+    -------
+    float or ndarray
+        The order of the sine. It says nothing above 1.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(robust_hosvd_rate(400, 3000, 3, [1000, np.inf], 0.1).round(2))
+    [0.51 0.07]
+    """
     log = np.log(_at_least("d", d, 1))
     sampling = np.sqrt(32 * log / _at_least("groups", groups, 1))
     return 2 * _at_least("coherence", coherence, 0) ** 2 + sampling + np.sqrt(8 * log) * hosvd_rate(d, weight, p)
@@ -90,7 +345,37 @@ def robust_hosvd_rate(d: ArrayLike, weight: ArrayLike, p: ArrayLike, groups: Arr
 def independent_step(
     d: ArrayLike, weight: ArrayLike, p: ArrayLike, alpha: ArrayLike, eta: ArrayLike, delta: ArrayLike
 ) -> Any:
-    """The sine in Proposition 4.2 from a start of sine `eta`, failing with probability `delta`; min for its max."""
+    """The sine in Proposition 4.2 from a start of sine `eta`, failing with probability `delta`; min for its max.
+
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    weight : array_like
+        The signal's strength lambda, in standard deviations of the noise.
+    p : array_like
+        The order of the tensor, at least 2.
+    alpha : array_like
+        The noise's number of finite moments, at least 2. It may be ``inf``.
+    eta : array_like
+        The sine of the start's angle to the truth, below 1.
+    delta : array_like
+        The probability that the bound fails.
+
+    Returns
+    -------
+    float or ndarray
+        The order of the sine after the step, at most 1.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Examples
+    --------
+    >>> print(independent_step(100, [100, 1000], 3, 2, 0.6, 0.25).round(2))
+    [0.31 0.03]
+    """
     if np.any(np.asarray(eta) >= 1):
         raise ValueError("eta must be below 1")
     cosines = (1 - _at_least("eta", eta, 0) ** 2) ** ((_at_least("p", p, 2) - 1) / 2)
@@ -99,7 +384,31 @@ def independent_step(
 
 
 def unfolding_sine(rows: ArrayLike, columns: ArrayLike, weight: ArrayLike) -> Any:
-    """The limiting sine of a spiked Gaussian matrix's leading left singular vector: the poster's two phases in one."""
+    """The limiting sine of a spiked Gaussian matrix's leading left singular vector: the poster's two phases in one.
+
+    Parameters
+    ----------
+    rows : array_like
+        The number of rows of the unfolding.
+    columns : array_like
+        Its number of columns.
+    weight : array_like
+        The signal's strength lambda, in standard deviations of the noise.
+
+    Returns
+    -------
+    float or ndarray
+        The sine; 1 below the threshold ``(rows * columns)**0.25``.
+
+    References
+    ----------
+    Q. Zheng and R. Tomioka (2015). Interpolating convex and non-convex tensor decompositions via the subspace norm.
+
+    Examples
+    --------
+    >>> print(unfolding_sine(100, 10000, [30, 100, 1000]).round(2))
+    [1.   0.14 0.01]
+    """
     n, m, square = _at_least("rows", rows, 1), _at_least("columns", columns, 1), _positive("weight", weight) ** 2
     return np.sqrt(np.minimum(n * (m + square) / (square * (square + n)), 1))
 

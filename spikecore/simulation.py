@@ -51,6 +51,15 @@ def simulate(
     dtype : "float64" or "float32"
         The two types use the random bits differently, so their noise differs.
 
+    Returns
+    -------
+    Sample
+        The noisy `tensor`, and the `spike` in it.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
     Examples
     --------
     >>> sample = simulate((4, 5, 6), weight=3.0, rng=0)

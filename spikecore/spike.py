@@ -80,9 +80,12 @@ def orient(value: float, vectors: Sequence[Array]) -> tuple[float, tuple[Array, 
     return abs(value), tuple(sign * vector for sign, vector in zip(signs, vectors, strict=True))
 
 
-def spike_along(tensor: Tensor, vectors: Sequence[Array], *, converged: bool = True, n_iter: int = 0) -> Spike:
-    """Return the projection of the tensor on the outer product of unit `vectors`."""
-    weight, factors = orient(tensor.to_user_units(inner(tensor, vectors)), vectors)
+def spike_along(
+    tensor: Tensor, vectors: Sequence[Array], *, value: float | None = None, converged: bool = True, n_iter: int = 0
+) -> Spike:
+    """Return the projection of the tensor on the outer product of unit `vectors`, whose `value` may be known."""
+    value = inner(tensor, vectors) if value is None else value
+    weight, factors = orient(tensor.to_user_units(value), vectors)
     return Spike(weight, factors, converged, n_iter, labels=tensor.labels)
 
 
@@ -144,6 +147,16 @@ def sin_angle(a: Spike | ArrayLike, b: Spike | ArrayLike) -> float:
     """Return the sine of the angle between two vectors, or the largest over the modes of two spikes.
 
     Signs and lengths are ignored, and tiny angles keep their accuracy.
+
+    Parameters
+    ----------
+    a, b : Spike or array_like
+        Two spikes of one shape, or two non-zero vectors of one length.
+
+    Returns
+    -------
+    float
+        From 0 for parallel vectors to 1 for orthogonal ones.
 
     Examples
     --------

@@ -1,11 +1,13 @@
 """The manual's links and commands. Its Python examples run as doctests."""
 
+import inspect
 import re
 import shlex
 
 import pytest
 
 import spikecore as sc
+from spikecore import reproduce
 from spikecore.reproduce import paths
 from spikecore.reproduce.cli import _parser
 
@@ -31,3 +33,22 @@ def test_the_gallery_has_every_figure_and_the_folder_is_small():
 def test_the_api_page_names_everything_public():
     text = (paths.ROOT / "docs/api.md").read_text("utf-8")
     assert [name for name in sc.__all__ if f"`{name}" not in text] == []
+
+
+def functions_of(module, names):
+    return [f for name in names if inspect.isfunction(f := getattr(module, name)) and not name.startswith("_")]
+
+
+PUBLIC = {*functions_of(sc, sc.__all__), *functions_of(sc.bounds, dir(sc.bounds))}
+PUBLIC |= {*functions_of(reproduce, reproduce.__all__)}
+
+
+@pytest.mark.parametrize("function", sorted(PUBLIC, key=lambda function: function.__name__))
+def test_a_public_function_documents_its_parameters_its_result_and_an_example(function):
+    _, *parts = re.split(r"\n\n([A-Z][\w ]+)\n-+\n", inspect.getdoc(function))
+    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    from_a_paper = function.__module__.startswith(("spikecore.papers", "spikecore.bounds"))
+    assert {"Parameters", "Returns", "Examples", *["References"] * from_a_paper} <= set(sections)
+    described = re.findall(r"\w+", " ".join(re.findall(r"^\S[^:\n]*", sections["Parameters"], flags=re.M)))
+    assert sorted(described) == sorted(inspect.signature(function).parameters)
+    assert ">>>" in sections["Examples"]

@@ -46,7 +46,8 @@ MUTATIONS = {
     ),
     "no_search": (
         "A tensor SVD that stops at HOSVD", "papers/power.py", "    if tensor.ndim == 2:\n",
-        "    return Summit(0.0, candidates[0], True, 0)\n    if tensor.ndim == 2:\n",
+        "    value = contract(tensor, candidates[0], [0])[0] @ candidates[0][0]\n"
+        "    return LocalMaximum(value, candidates[0], True, 0)\n    if tensor.ndim == 2:\n",
     ),
     "second_vector": (
         "An unfolding's second singular vector for its first", "papers/unfolding.py",

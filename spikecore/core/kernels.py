@@ -11,10 +11,12 @@ from numpy.typing import DTypeLike
 
 from spikecore.core.machine import thread_count
 from spikecore.core.options import Array
-from spikecore.core.tensor import Box, Tensor
+from spikecore.core.tensor import SLAB, Box, Tensor
 
 # OpenBLAS keeps a matrix-vector product of fewer than 460,800 entries on one thread.
 _ONE_CORE_SLAB = 450_000
+# A matrix-matrix product runs at full speed from this many entries.
+_LEAST_SLAB = 2**18
 
 
 def outer(vectors: Sequence[Array]) -> Array:
@@ -25,19 +27,21 @@ def other_modes(ndim: int, modes: Sequence[int]) -> list[int]:
     return [mode for mode in range(ndim) if mode not in modes]
 
 
-def _fibre_boxes(tensor: Tensor, modes: Sequence[int], products: int = 1) -> Iterator[tuple[Box, Array]]:
+def _fibre_boxes(
+    tensor: Tensor, modes: Sequence[int], products: int = 1, least: int = _LEAST_SLAB
+) -> Iterator[tuple[Box, Array]]:
     """Yield slabs that hold `modes` whole, with those axes moved to the front, and their box in the other modes."""
     others = other_modes(tensor.ndim, modes)
     # Large enough for each of its matrix products to run at full speed, small against the tensor.
-    entries = min(max(tensor.size // 8, 2**18), products * 2**21)
+    entries = min(max(tensor.size // 8, least), products * 2**21)
     for box in tensor.boxes(entries, whole=modes):
         yield tuple(box[mode] for mode in others), tensor.read(box).transpose(*modes, *others)
 
 
-def unfolding_blocks(tensor: Tensor, modes: Sequence[int]) -> Iterator[tuple[Box, Array]]:
+def unfolding_blocks(tensor: Tensor, modes: Sequence[int], least: int = _LEAST_SLAB) -> Iterator[tuple[Box, Array]]:
     """Yield the unfolding with `modes` as rows, a block of columns at a time, flattened in `tensor.layout` order."""
     rows = math.prod(tensor.shape[mode] for mode in modes)
-    for box, block in _fibre_boxes(tensor, modes):
+    for box, block in _fibre_boxes(tensor, modes, least=least):
         yield box, block.reshape(rows, -1, order=tensor.layout)
 
 
@@ -47,6 +51,14 @@ def gram(tensor: Tensor, modes: Sequence[int]) -> Array:
     total = np.zeros((rows, rows))
     for _, block in unfolding_blocks(tensor, modes):
         total += block @ block.T
+    return total
+
+
+def times_gram(tensor: Tensor, modes: Sequence[int], vector: Array) -> Array:
+    """Return A A' vector for the unfolding A with `modes` as rows, in slabs large enough for BLAS to share out."""
+    total, vector = np.zeros(len(vector)), vector.astype(tensor.dtype)
+    for _, block in unfolding_blocks(tensor, modes, 2 * SLAB):
+        total += block @ (vector @ block)
     return total
 
 

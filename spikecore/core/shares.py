@@ -13,11 +13,11 @@ from spikecore.core.tensor import Tensor
 # Each look costs an eigendecomposition, so there are few.
 _FRACTIONS = (1 / 16, 1 / 4)
 # With this many fibres for each row, the noise's eigenvalues reach at most 1.5 times as far up as down.
-_FIBRES_A_ROW = 8
+FIBRES_A_ROW = 8
 # Twice as far up as the noise reaches down: the eigenvector then has a cosine of about 0.95 with the signal.
 _CLEAR = 2
-# Fewer eigenvalues show no bulk, and their whole Gram matrix costs no more than choosing the fibres.
-FEWEST_ROWS = 32
+# With fewer rows, the whole Gram matrix costs no more than ranking and gathering the fibres.
+_FEWEST_ROWS = 100
 # A block of this many entries stays in the cache while it is converted and multiplied.
 _BLOCK = 2**18
 
@@ -64,19 +64,22 @@ def growing_shares(tensor: Tensor, mode: int) -> Iterator[Share]:
 
     Gathering fibres is quickest in the mode along which memory runs.
     """
-    rows = tensor.shape[mode]
-    fibres = tensor.size // rows
-    fractions = [part for part in _FRACTIONS if rows >= FEWEST_ROWS and part * fibres >= _FIBRES_A_ROW * rows]
-    if fractions:
-        energies, total = _fibre_energies(tensor, mode), np.zeros((rows, rows))
+    if fractions := worthwhile_fractions(tensor, mode):
+        energies, total = _fibre_energies(tensor, mode), np.zeros((tensor.shape[mode],) * 2)
         taken = np.zeros(energies.shape, bool)
         for fraction in fractions:
-            rank = int((1 - fraction) * fibres)
+            rank = int((1 - fraction) * energies.size)
             chosen = energies >= np.partition(energies, rank, axis=None)[rank]
             total, taken = total + _gram_of(tensor, mode, chosen & ~taken), chosen
             yield Share(total, fraction)
     # Reading every fibre in order is no slower than gathering the rest.
     yield Share(gram(tensor, [mode]), 1.0)
+
+
+def worthwhile_fractions(tensor: Tensor, mode: int) -> list[float]:
+    """The fractions of the fibres that are worth a look before the whole."""
+    rows = tensor.shape[mode]
+    return [part for part in _FRACTIONS if rows >= _FEWEST_ROWS and part * tensor.size >= FIBRES_A_ROW * rows**2]
 
 
 def _fibre_energies(tensor: Tensor, mode: int) -> Array:
@@ -94,7 +97,7 @@ def _gram_of(tensor: Tensor, mode: int, chosen: Array) -> Array:
     rows = tensor.shape[mode]
     moved = Tensor(np.moveaxis(tensor.array, mode, -1), tensor.exponent, precision=tensor.dtype.type)
     places = np.nonzero(chosen.T)[::-1] if tensor.layout == "F" else np.nonzero(chosen)  # In the order of memory.
-    total, step = np.zeros((rows, rows)), max(_BLOCK // rows, _FIBRES_A_ROW * rows)
+    total, step = np.zeros((rows, rows)), max(_BLOCK // rows, FIBRES_A_ROW * rows)
     for first in range(0, len(places[0]), step):
         block = moved.read(tuple(index[first : first + step] for index in places))
         total += block.T @ block

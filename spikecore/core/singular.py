@@ -1,12 +1,13 @@
 """Leading eigenvectors, and leading singular vectors of an unfolding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import scipy
 
-from spikecore.core.kernels import gram, other_modes, project, unfolding_blocks
+from spikecore.core.kernels import gram, other_modes, project, times_gram
 from spikecore.core.options import Array
 from spikecore.core.tensor import Tensor
 
@@ -14,6 +15,8 @@ from spikecore.core.tensor import Tensor
 _DENSE_ROWS = 800
 # The same for one eigenvector of a matrix that is already formed.
 _DENSE_EIGENVECTOR = 160
+# Lanczos iteration stops at a residual of this many rounding units.
+_ROUNDING_UNITS = 100
 
 
 def top_eigenpairs(matrix: Array, count: int = 1) -> tuple[Array, Array]:
@@ -30,10 +33,14 @@ def noise_edge(rows: float, columns: float, margin: float) -> float:
 
 
 def top_eigenvector(matrix: Array) -> Array:
+    return top_eigenpair(matrix)[1][:, 0]
+
+
+def top_eigenpair(matrix: Array) -> tuple[Array, Array]:
+    """``top_eigenpairs(matrix, 1)``, without solving a large matrix for all the others."""
     if len(matrix) <= _DENSE_EIGENVECTOR or not matrix.any():
-        return top_eigenpairs(matrix)[1][:, 0]
-    start = np.random.default_rng(0).standard_normal(len(matrix))
-    return scipy.sparse.linalg.eigsh(matrix, 1, which="LA", v0=start, tol=1e-12)[1][:, 0]
+        return top_eigenpairs(matrix)
+    return _lanczos_pair(matrix.dot, len(matrix), _ROUNDING_UNITS * float(np.finfo(matrix.dtype).eps))
 
 
 class Decomposition:
@@ -45,7 +52,8 @@ class Decomposition:
         self._side = other_modes(tensor.ndim, modes) if self._tall else modes
         size = tensor.size // self._rows if self._tall else self._rows
         if size <= max(_DENSE_ROWS, 20 * count):
-            squares, self._vectors = top_eigenpairs(gram(tensor, self._side), count)
+            matrix = gram(tensor, self._side)
+            squares, self._vectors = top_eigenpair(matrix) if count == 1 else top_eigenpairs(matrix, count)
         else:
             squares, self._vectors = _lanczos(tensor, self._side, size, count)
         self.values = np.sqrt(squares.clip(min=0))
@@ -64,12 +72,31 @@ def left_singular(tensor: Tensor, modes: Sequence[int], count: int = 1) -> Array
 
 
 def _lanczos(tensor: Tensor, modes: Sequence[int], rows: int, count: int) -> tuple[Array, Array]:
-    def times_gram(vector: Array) -> Array:
-        vector = vector.astype(tensor.dtype)
-        return sum((block @ (vector @ block) for _, block in unfolding_blocks(tensor, modes)), np.zeros(rows))
-
-    operator = scipy.sparse.linalg.LinearOperator((rows, rows), matvec=times_gram, dtype=np.float64)
+    times, tolerance = partial(times_gram, tensor, modes), _ROUNDING_UNITS * float(np.finfo(tensor.dtype).eps)
+    if count == 1:
+        return _lanczos_pair(times, rows, tolerance)
+    operator = scipy.sparse.linalg.LinearOperator((rows, rows), matvec=times, dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(rows)
-    tolerance = 100 * float(np.finfo(tensor.dtype).eps)
     values, vectors = scipy.sparse.linalg.eigsh(operator, count, which="LA", v0=start, tol=tolerance)
     return values[::-1], vectors[:, ::-1]
+
+
+def _lanczos_pair(times: Callable[[Array], Array], size: int, tolerance: float) -> tuple[Array, Array]:
+    """The top eigenpair of a symmetric operator. ARPACK takes 20 steps at least; a strong signal needs half that."""
+    image = np.random.default_rng(0).standard_normal(size)
+    basis, lengths, diagonal, next_look = np.empty((0, size)), [np.linalg.norm(image)], [], 1
+    for steps in range(1, size + 1):
+        if steps > len(basis):
+            basis = np.concatenate([basis, np.empty((steps, size))])
+        basis[steps - 1] = image / lengths[-1]
+        known, image = basis[:steps], times(basis[steps - 1])
+        diagonal.append(known[-1] @ image)
+        for _ in range(2):  # Once leaves rounding errors that grow.
+            image = image - (known @ image) @ known
+        lengths.append(np.linalg.norm(image))
+        if steps in (next_look, size) or lengths[-1] <= tolerance * max(map(abs, diagonal)):
+            values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(lengths[1:-1], -1))
+            if lengths[-1] * abs(vectors[-1, -1]) <= tolerance * np.abs(values).max():
+                break
+            next_look = steps + 1 + steps // 8
+    return values[-1:], known.T @ vectors[:, -1:]

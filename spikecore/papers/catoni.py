@@ -76,8 +76,11 @@ def _dominant_pair(matrix: Array) -> tuple[float, Array]:
 
 
 def _from_spectrum(values: Array, vectors: Array, theta: float) -> Array:
-    shrunk = np.arcsinh(theta * values.astype(np.float64)) / theta
-    return (vectors * shrunk.astype(vectors.dtype)) @ vectors.T
+    return (vectors * _shrunk(values, theta).astype(vectors.dtype)) @ vectors.T
+
+
+def _shrunk(values: Array, theta: float) -> Array:
+    return np.arcsinh(theta * values.astype(np.float64)) / theta
 
 
 @dataclass(frozen=True)
@@ -110,6 +113,7 @@ class Scales:
 def lepski(sums: Array, scales: Scales, ceiling: float, allowance: Callable[[float], float]) -> tuple[float, Array]:
     """Return the lowest level whose mean is within `allowance` of those of all higher levels, and that mean."""
     spectra = [np.linalg.eigh(matrix) for matrix in sums]
+    eigenvalues = np.array([values for values, _ in spectra])
 
     @cache
     def mean_at(level: float) -> Array:
@@ -117,7 +121,11 @@ def lepski(sums: Array, scales: Scales, ceiling: float, allowance: Callable[[flo
         return total / len(sums)
 
     def agree(low: float, high: float) -> bool:
-        gap, limit = mean_at(low) - mean_at(high), allowance(high)
+        # The eigenvalues alone bound the gap, which spares forming most of the means.
+        changes = _shrunk(eigenvalues, scales.theta(low)) - _shrunk(eigenvalues, scales.theta(high))
+        if np.abs(changes).max(axis=1).mean() <= (limit := allowance(high)):
+            return True
+        gap = mean_at(low) - mean_at(high)
         return bool(np.linalg.norm(gap) <= limit or np.abs(np.linalg.eigvalsh(gap)).max() <= limit)
 
     levels = scales.levels(ceiling)

@@ -37,11 +37,20 @@ def spectral_norm(E: ArrayLike, *, starts: int | None = None, rng: Seed = 0) -> 
     starts, rng
         As in `tensor_svd`, whose search gives the lower bound.
 
+    Returns
+    -------
+    Bracket
+        The bounds `lower` and `upper`, and the unit `factors` that attain the lower one.
+
     Notes
     -----
     The upper bound is proved: an outer product of unit vectors is a unit vector, so no unfolding has a smaller
     matrix norm than the tensor. We take the least over the unfoldings, and add a bound on the rounding. It is
     tight where one entry dominates, but of order ``d**(p / 4)`` or more on light-tailed noise.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
 
     Examples
     --------
@@ -53,8 +62,8 @@ def spectral_norm(E: ArrayLike, *, starts: int | None = None, rng: Seed = 0) -> 
     if not tensor.energy:
         return Bracket(0.0, 0.0, tuple(np.eye(1, size)[0] for size in tensor.shape))
     # The value is flat at a maximum, so the vectors need only half its digits.
-    summit = search(tensor, starts, 1000, attainable(tensor, 1e-6), generator(rng))
-    spike = spike_along(tensor.in_double(), summit.vectors)
+    best = search(tensor, starts, 1000, attainable(tensor, 1e-6), generator(rng))
+    spike = spike_along(tensor.in_double(), best.vectors)
     return Bracket(spike.weight, tensor.to_user_units(unfolding_bound(tensor.in_double())), spike.factors)
 
 

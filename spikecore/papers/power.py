@@ -1,7 +1,7 @@
 """Least-squares estimators: power iteration, and the search for the best rank-one approximation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +10,16 @@ from numpy.typing import ArrayLike
 from spikecore.core.kernels import contract, contract_halves, halves
 from spikecore.core.options import Array, Seed, generator, integer, real
 from spikecore.core.tensor import Tensor, as_tensor, largest_entry
+from spikecore.papers.shortcuts import dominant_start, near_hosvd
 from spikecore.papers.unfolding import hosvd_factors
 from spikecore.spike import Spike, spike_along, unit_factors, unit_sine, warn_unconverged
 
+# Enough sweeps for the better starts to show before the worse half is dropped.
 _SWEEPS_A_ROUND = 10
 # Past this many entries the wait matters more than the last digits of a start, or than a start that lags far behind.
 _LARGE = 2**22
+# Once no factor turns by more than this, the weight has all its digits and the start is forgotten.
+_AT_THE_LIMIT = 1e-8
 
 
 def power_iteration(
@@ -34,10 +38,22 @@ def power_iteration(
     tol : float
         Stop when no factor turns by a sine above `tol`, or above 100 rounding units of the type of `X`.
 
+    Returns
+    -------
+    Spike
+        The unit factors, and as the weight the inner product of `X` with them. `n_iter` counts the sweeps.
+
     Notes
     -----
     As printed, every factor is updated from the previous sweep's vectors, so one read of `X` serves a sweep.
     Unlike the one-at-a-time updates of `tensor_svd`, this can cycle when no signal stands out.
+
+    Above four million entries, and with `tol` no looser than the default, a share of the fibres gives the start if
+    one component dominates in every mode. The limit is the same, but `n_iter` may differ.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
 
     Examples
     --------
@@ -46,12 +62,15 @@ def power_iteration(
     """
     max_iter = integer("max_iter", max_iter)
     tensor = as_tensor(X)
+    starts = _spectral_starts(tensor, tol) if init is None else [unit_factors(init, tensor.shape, "init")]
     tol = attainable(tensor, tol)
-    vectors = _spectral_start(tensor) if init is None else unit_factors(init, tensor.shape, "init")
-    n_iter, converged = 0, False
-    while n_iter < max_iter and not converged:
-        previous, vectors = vectors, power_sweep(tensor, vectors)
-        n_iter, converged = n_iter + 1, bool(max(map(unit_sine, previous, vectors)) <= tol)
+    for vectors in starts:
+        n_iter, converged = 0, False
+        while n_iter < max_iter and not converged:
+            previous, vectors = vectors, power_sweep(tensor, vectors)
+            n_iter, converged = n_iter + 1, bool(max(map(unit_sine, previous, vectors)) <= tol)
+        if converged:
+            break
     if not converged:
         warn_unconverged("power_iteration", n_iter, "raise max_iter, or use tensor_svd, which cannot cycle")
     return spike_along(tensor, vectors, converged=converged, n_iter=n_iter)
@@ -74,11 +93,23 @@ def tensor_svd(
     rng : int or Generator
         Draws the random starts.
 
+    Returns
+    -------
+    Spike
+        The unit factors, and as the weight the inner product of `X` with them. `n_iter` counts the sweeps.
+
     Notes
     -----
-    The problem is NP-hard above order 2, so the result is the best local maximum found. All starts climb by
-    alternating least squares, and the worse half is dropped every 10 sweeps. The largest entry is a start
-    because under heavy tails the maximiser sits on it.
+    The problem is NP-hard above order 2, so the result is the best local maximum found. Alternating least squares
+    runs from all starts, and the worse half is dropped every 10 sweeps. The largest entry is a start because under
+    heavy tails the maximiser sits on it.
+
+    Above four million entries, one start is enough if a Gram matrix shows that no other component comes near the
+    leading one. That test is statistical, not a proof; give `starts` to run the whole search regardless.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
 
     Examples
     --------
@@ -89,20 +120,33 @@ def tensor_svd(
     """
     max_iter = integer("max_iter", max_iter)
     tensor = as_tensor(X)
-    summit = search(tensor, starts, max_iter, attainable(tensor, tol), generator(rng))
-    if not summit.converged:
-        warn_unconverged("tensor_svd", summit.n_iter)
-    return spike_along(tensor, summit.vectors, converged=summit.converged, n_iter=summit.n_iter)
+    best = search(tensor, starts, max_iter, attainable(tensor, tol), generator(rng))
+    if not best.converged:
+        warn_unconverged("tensor_svd", best.n_iter)
+    return spike_along(tensor, best.vectors, value=best.value, converged=best.converged, n_iter=best.n_iter)
 
 
 def attainable(tensor: Tensor, tol: float) -> float:
     return max(real("tol", tol, at_least=0), 100 * float(np.finfo(tensor.dtype).eps))
 
 
+def _is_large(tensor: Tensor) -> bool:
+    return tensor.size > _LARGE and tensor.ndim > 2
+
+
+def _for_starts(tensor: Tensor) -> Tensor:
+    return replace(tensor, precision=np.float32) if _is_large(tensor) and not tensor.exponent else tensor
+
+
 def _spectral_start(tensor: Tensor) -> list[Array]:
-    if tensor.size > _LARGE and tensor.ndim > 2 and not tensor.exponent:
-        tensor = replace(tensor, precision=np.float32)
-    return [factor / np.linalg.norm(factor) for factor in hosvd_factors(tensor)]
+    return [factor / np.linalg.norm(factor) for factor in hosvd_factors(_for_starts(tensor))]
+
+
+def _spectral_starts(tensor: Tensor, tol: float) -> Iterator[list[Array]]:
+    """A start near that of `hosvd` gives the same answer only at the limit, so the exact one has the last word."""
+    if _is_large(tensor) and tol <= _AT_THE_LIMIT and (start := near_hosvd(tensor, _for_starts(tensor))):
+        yield start
+    yield _spectral_start(tensor)
 
 
 def power_sweep(tensor: Tensor, vectors: Sequence[Array]) -> list[Array]:
@@ -114,8 +158,8 @@ def power_sweep(tensor: Tensor, vectors: Sequence[Array]) -> list[Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Summit:
-    """Where a climb ended: the unit vectors, and the tensor's value on them in working units."""
+class LocalMaximum:
+    """Where alternating least squares ended: the unit vectors, and the tensor's value on them in working units."""
 
     value: float
     vectors: list[Array]
@@ -123,25 +167,27 @@ class Summit:
     n_iter: int
 
 
-def search(tensor: Tensor, starts: int | None, max_iter: int, tol: float, rng: np.random.Generator) -> Summit:
+def search(tensor: Tensor, starts: int | None, max_iter: int, tol: float, rng: np.random.Generator) -> LocalMaximum:
     """Return the best local maximum from the starts that `tensor_svd` describes."""
     count = min(max(2**24 // tensor.size, 4), 32) if starts is None else integer("starts", starts, at_least=0)
+    if starts is None and _is_large(tensor) and (start := dominant_start(tensor, _for_starts(tensor))):
+        return climb(tensor, [start], max_iter, tol)
     candidates = [_spectral_start(tensor)]
     if tensor.ndim == 2:
         return climb(tensor, candidates, max_iter, tol)
     candidates.append(peak_start(tensor))
-    # A lopsided tensor has long partial contractions, so fewer starts climb together.
+    # A lopsided tensor has long partial contractions, so fewer starts run together.
     widest = max(math.prod(tensor.shape[run]) for run in halves(tensor))
     together = max(max(tensor.size // 16, 2**20) // widest, 1)
-    summits = []
+    maxima = []
     for first in range(0, count + 2, together):
-        heat = [
+        batch = [
             candidates[index] if index < 2 else [rng.standard_normal(size) for size in tensor.shape]
             for index in range(first, min(first + together, count + 2))
         ]
-        summits.append(climb(tensor, heat, max_iter, tol))
-        summits = [max(summits, key=lambda summit: summit.value)]
-    return summits[0]
+        maxima.append(climb(tensor, batch, max_iter, tol))
+        maxima = [max(maxima, key=lambda maximum: maximum.value)]
+    return maxima[0]
 
 
 def peak_start(tensor: Tensor) -> list[Array]:
@@ -149,7 +195,7 @@ def peak_start(tensor: Tensor) -> list[Array]:
     return [np.eye(1, size, index)[0] for size, index in zip(tensor.shape, largest_entry(tensor)[1], strict=True)]
 
 
-def climb(tensor: Tensor, starts: Sequence[Sequence[Array]], max_iter: int, tol: float) -> Summit:
+def climb(tensor: Tensor, starts: Sequence[Sequence[Array]], max_iter: int, tol: float) -> LocalMaximum:
     """Run alternating least squares from all `starts` at once, and return the winner."""
     batch = [np.array([vector / np.linalg.norm(vector) for vector in mode]) for mode in zip(*starts, strict=True)]
     for n_iter in range(1, max_iter + 1):
@@ -165,7 +211,7 @@ def climb(tensor: Tensor, starts: Sequence[Sequence[Array]], max_iter: int, tol:
                 kept = kept[values[kept] >= values[kept[0]] / 2]
             batch = [rows[kept] for rows in batch]
     best = ranking[0]
-    return Summit(float(values[best]), [rows[best] for rows in batch], bool(settled[best]), n_iter)
+    return LocalMaximum(float(values[best]), [rows[best] for rows in batch], bool(settled[best]), n_iter)
 
 
 def _alternate(tensor: Tensor, batch: list[Array]) -> Array:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from spikecore.core.kernels import contract, grouped_grams
 from spikecore.core.options import Array, Seed, generator, integer, real
-from spikecore.core.singular import top_eigenpairs, top_eigenvector
+from spikecore.core.singular import top_eigenpair, top_eigenvector
 from spikecore.core.tensor import Tensor, as_tensor
 from spikecore.papers.catoni import Scales, lepski, truncated_mean
 from spikecore.spike import Spike, spike_along
@@ -54,11 +54,20 @@ def robust_hosvd(
     rng : int or Generator
         Draws the groups.
 
+    Returns
+    -------
+    Spike
+        The unit factors, and as the weight the inner product of `X` with them.
+
     Notes
     -----
     The paper leaves psi open within two envelopes. We take ``asinh``, which lies between them and is analytic
     and increasing. Deleting the diagonal biases a factor by up to a sine of twice its largest squared entry, so
     short modes and concentrated factors suffer; but where all fibres are parallel, their direction is returned.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
 
     Examples
     --------
@@ -88,8 +97,22 @@ def robust_tensor_svd(
     """Estimate the factors by sample splitting and one power step, as in Auddy and Yuan's section 4.2.
 
     The last mode is split at random into two halves. `robust_hosvd` on one half starts a power step on the
-    other, both ways round. The options are those of `robust_hosvd`, and act on each half. The split mode needs
-    no square matrix, so it may have any length; trailing modes of size 1 are passed over.
+    other, both ways round.
+
+    Parameters
+    ----------
+    X : array_like
+        A tensor of order 2 or more. The split mode may have any length, and the others at most 2048. Trailing modes
+        of size 1 are passed over.
+    groups, theta, weight_guess, sigma
+        As in `robust_hosvd`. They act on each half.
+    rng : int or Generator
+        Draws the halves and the groups.
+
+    Returns
+    -------
+    Spike
+        The unit factors, and as the weight the inner product of `X` with them.
 
     Notes
     -----
@@ -97,6 +120,10 @@ def robust_tensor_svd(
     updates and add them, unnormalised, so the half with more signal counts for more. The two pieces of the last
     factor carry different unknown scales, and an error in their ratio would not shrink with the weight. We
     therefore take that factor, and the weight, from one contraction of the whole tensor with the joined factors.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
 
     Examples
     --------
@@ -221,7 +248,7 @@ def robust_factor(grams: Array, entries: int, tuning: Tuning, dtype: Any = np.fl
 
 def _noise_level(total: Array, entries: int) -> float:
     size, energy = len(total), float(np.trace(total))
-    rest = max(energy - float(top_eigenpairs(total)[0][0]), 1e-16 * energy)
+    rest = max(energy - float(top_eigenpair(total)[0][0]), 1e-16 * energy)
     return math.sqrt(rest / max((size - 1) * (entries // size - 1), 1))
 
 

@@ -14,7 +14,22 @@ def hosvd(X: ArrayLike) -> Spike:
     """Estimate each factor by the leading left singular vector of that mode's unfolding.
 
     This is the spectral start of Auddy and Yuan's section 3 and the ordinary unfolding of Zheng and Tomioka.
-    The weight is the inner product of `X` with the factors.
+
+    Parameters
+    ----------
+    X : array_like
+        A tensor of order 2 or more, with no missing entries.
+
+    Returns
+    -------
+    Spike
+        The unit factors, and as the weight the inner product of `X` with them.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021). On estimating rank-one spiked tensors in the presence of heavy tailed errors.
+
+    Q. Zheng and R. Tomioka (2015). Interpolating convex and non-convex tensor decompositions via the subspace norm.
 
     Examples
     --------
@@ -30,6 +45,27 @@ def square_unfolding(X: ArrayLike) -> Spike:
 
     Its leading left and right singular vectors estimate the outer products of the row and column factors.
     Each is folded back into a tensor, which `hosvd` splits. At odd orders the unfolding is as square as it can be.
+
+    Parameters
+    ----------
+    X : array_like
+        A tensor of order 2 or more, with no missing entries.
+
+    Returns
+    -------
+    Spike
+        The unit factors, and as the weight the inner product of `X` with them.
+
+    References
+    ----------
+    Q. Zheng and R. Tomioka (2015). Interpolating convex and non-convex tensor decompositions via the subspace norm.
+
+    Examples
+    --------
+    >>> import spikecore as sc
+    >>> sample = sc.simulate((12, 12, 12, 12), weight=60, rng=0)
+    >>> sc.sin_angle(square_unfolding(sample.tensor), sample.spike) < 0.2
+    True
     """
     tensor = as_tensor(X)
     return spike_along(tensor, [factor for part in _bisect(tensor) for factor in hosvd_factors(part)])
@@ -40,6 +76,27 @@ def recursive_unfolding(X: ArrayLike) -> Spike:
 
     The first step is that of `square_unfolding`; each folded singular vector is then split in the same way,
     until only vectors are left. The two methods agree up to order 4.
+
+    Parameters
+    ----------
+    X : array_like
+        A tensor of order 2 or more, with no missing entries.
+
+    Returns
+    -------
+    Spike
+        The unit factors, and as the weight the inner product of `X` with them.
+
+    References
+    ----------
+    Q. Zheng and R. Tomioka (2015). Interpolating convex and non-convex tensor decompositions via the subspace norm.
+
+    Examples
+    --------
+    >>> import spikecore as sc
+    >>> sample = sc.simulate((6, 6, 6, 6, 6), weight=60, rng=0)
+    >>> sc.sin_angle(recursive_unfolding(sample.tensor), sample.spike) < 0.2
+    True
     """
     tensor = as_tensor(X)
     return spike_along(tensor, _recursive_factors(tensor))

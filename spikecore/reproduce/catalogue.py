@@ -49,6 +49,18 @@ def declared_name(function: str) -> str:
 def from_notebook(notebook: str, *names: str) -> Any:
     """Return one definition of a notebook, or a tuple of several, without running its figures.
 
+    Parameters
+    ----------
+    notebook : str
+        The name of one of spikecore's notebooks, without its suffix.
+    *names : str
+        Functions, classes or variables that it defines at the top level.
+
+    Returns
+    -------
+    object or tuple
+        The definition for one name; a tuple of them for several.
+
     Examples
     --------
     >>> gaussian_norm = from_notebook("02_spectral_norm", "gaussian_norm")

@@ -39,6 +39,13 @@ def collect(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], na
     DataFrame
         The rows, with the notebook's `path` and a column for each parameter that papermill gave it. Where a
         parameter has the name of an axis, the column holds each row's own value.
+
+    Examples
+    --------
+    >>> from spikecore.reproduce.paths import NOTEBOOKS
+    >>> verdicts = collect(NOTEBOOKS / "0[34]_*.ipynb", "claims")
+    >>> {"id", "verdict", "path"} <= set(verdicts.columns)
+    True
     """
     import pandas as pd
 
