@@ -13,7 +13,7 @@ from spikecore.core.tensor import Tensor
 # Each look costs an eigendecomposition, so there are few.
 _FRACTIONS = (1 / 16, 1 / 4)
 # With this many fibres for each row, the noise's eigenvalues reach at most 1.5 times as far up as down.
-FIBRES_A_ROW = 8
+_FIBRES_A_ROW = 8
 # Twice as far up as the noise reaches down: the eigenvector then has a cosine of about 0.95 with the signal.
 _CLEAR = 2
 # With fewer rows, the whole Gram matrix costs no more than ranking and gathering the fibres.
@@ -79,7 +79,7 @@ def growing_shares(tensor: Tensor, mode: int) -> Iterator[Share]:
 def worthwhile_fractions(tensor: Tensor, mode: int) -> list[float]:
     """The fractions of the fibres that are worth a look before the whole."""
     rows = tensor.shape[mode]
-    return [part for part in _FRACTIONS if rows >= _FEWEST_ROWS and part * tensor.size >= FIBRES_A_ROW * rows**2]
+    return [part for part in _FRACTIONS if rows >= _FEWEST_ROWS and part * tensor.size >= _FIBRES_A_ROW * rows**2]
 
 
 def _fibre_energies(tensor: Tensor, mode: int) -> Array:
@@ -97,7 +97,7 @@ def _gram_of(tensor: Tensor, mode: int, chosen: Array) -> Array:
     rows = tensor.shape[mode]
     moved = Tensor(np.moveaxis(tensor.array, mode, -1), tensor.exponent, precision=tensor.dtype.type)
     places = np.nonzero(chosen.T)[::-1] if tensor.layout == "F" else np.nonzero(chosen)  # In the order of memory.
-    total, step = np.zeros((rows, rows)), max(_BLOCK // rows, FIBRES_A_ROW * rows)
+    total, step = np.zeros((rows, rows)), max(_BLOCK // rows, _FIBRES_A_ROW * rows)
     for first in range(0, len(places[0]), step):
         block = moved.read(tuple(index[first : first + step] for index in places))
         total += block.T @ block

@@ -18,6 +18,8 @@ from spikecore.spike import Spike, spike_along, unit_factors, unit_sine, warn_un
 _SWEEPS_A_ROUND = 10
 # Past this many entries the wait matters more than the last digits of a start, or than a start that lags far behind.
 _LARGE = 2**22
+# Up to this many entries the whole search takes some hundredths of a second, so it always runs.
+_QUICK_SEARCH = 2**19
 # Once no factor turns by more than this, the weight has all its digits and the start is forgotten.
 _AT_THE_LIMIT = 1e-8
 
@@ -104,8 +106,8 @@ def tensor_svd(
     runs from all starts, and the worse half is dropped every 10 sweeps. The largest entry is a start because under
     heavy tails the maximiser sits on it.
 
-    Above four million entries, one start is enough if a Gram matrix shows that no other component comes near the
-    leading one. That test is statistical, not a proof; give `starts` to run the whole search regardless.
+    Above half a million entries, one start is enough if a Gram matrix shows that no other component comes near
+    the leading one. That test is statistical, not a proof; give `starts` to run the whole search regardless.
 
     References
     ----------
@@ -170,7 +172,8 @@ class LocalMaximum:
 def search(tensor: Tensor, starts: int | None, max_iter: int, tol: float, rng: np.random.Generator) -> LocalMaximum:
     """Return the best local maximum from the starts that `tensor_svd` describes."""
     count = min(max(2**24 // tensor.size, 4), 32) if starts is None else integer("starts", starts, at_least=0)
-    if starts is None and _is_large(tensor) and (start := dominant_start(tensor, _for_starts(tensor))):
+    worth_testing = starts is None and tensor.ndim > 2 and tensor.size > _QUICK_SEARCH
+    if worth_testing and (start := dominant_start(tensor, _for_starts(tensor))):
         return climb(tensor, [start], max_iter, tol)
     candidates = [_spectral_start(tensor)]
     if tensor.ndim == 2:

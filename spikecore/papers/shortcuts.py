@@ -10,7 +10,7 @@ import numpy as np
 
 from spikecore.core.kernels import gram, inner, project
 from spikecore.core.options import Array
-from spikecore.core.shares import FIBRES_A_ROW, Share, growing_shares, worthwhile_fractions
+from spikecore.core.shares import Share, growing_shares, worthwhile_fractions
 from spikecore.core.singular import Decomposition, top_eigenvector
 from spikecore.core.tensor import Tensor
 from spikecore.papers.unfolding import hosvd_factor, hosvd_factors
@@ -19,6 +19,8 @@ from spikecore.papers.unfolding import hosvd_factor, hosvd_factors
 _DOMINANCE = 0.75
 # With fewer, the median eigenvalue might belong to a component.
 _FEWEST_EIGENVALUES = 16
+# With fewer fibres for each row, the noise's eigenvalues crowd towards zero.
+_WIDE = 4
 
 
 def dominant_start(tensor: Tensor, coarse: Tensor) -> list[Array] | None:
@@ -62,7 +64,7 @@ def near_hosvd(tensor: Tensor, coarse: Tensor) -> list[Array] | None:
 
 def _has_a_bulk(tensor: Tensor, mode: int) -> bool:
     """Whether the noise's eigenvalues in this mode lie evenly enough about their median to measure others by."""
-    return _FEWEST_EIGENVALUES <= tensor.shape[mode] <= tensor.size // tensor.shape[mode] / FIBRES_A_ROW
+    return _FEWEST_EIGENVALUES <= tensor.shape[mode] <= tensor.size // tensor.shape[mode] / _WIDE
 
 
 def _runner_up(tensor: Tensor, mode: int) -> float:
