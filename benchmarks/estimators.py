@@ -1,118 +1,126 @@
-"""Every estimator on many inputs, beside its fastest accurate peer and its bare BLAS calls.
-
-Usage: python benchmarks/estimators.py [WORD ...]   (only the inputs whose names hold a WORD)
-"""
+"""Tables for the rank-one estimators."""
 
 import math
-import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import obvious
 import pyttb
+import rivals
+from inputs import label, sine, spiked, threshold, with_gaps
 from scipy.sparse.linalg import svds
-from tensorly.decomposition import parafac, tucker
-from timing import header, row, seconds, timed
+from timing import header, peak_bytes, row, seconds, timed
 
 import spikecore as sc
 
-INPUTS = {
-    "20³": ((20, 20, 20), "C"),
-    "100³": ((100, 100, 100), "C"),
-    "250³": ((250, 250, 250), "C"),
-    "250³ float32": ((250, 250, 250), "float32"),
-    "250³ Fortran": ((250, 250, 250), "F"),
-    "250³ memmap": ((250, 250, 250), "memmap"),
-    "500³": ((500, 500, 500), "C"),
-    "2000 × 1500": ((2000, 1500), "C"),
-    "50⁴": ((50, 50, 50, 50), "C"),
-    "22⁵": ((22,) * 5, "C"),
-    "10000 × 30 × 20": ((10000, 30, 20), "C"),
-    "5 × 700 × 1000": ((5, 700, 1000), "C"),
-}
+ODD_SHAPES = [(20, 20, 20), (2000, 1500), (50,) * 4, (22,) * 5, (10000, 30, 20), (5, 700, 1000)]
+# Beyond this, a method that forms a square matrix for every mode is left out.
+_LONGEST_MODE = 1000
+# A tolerance on the sine that is far below the statistical error, as pyttb's is.
+_ENOUGH = 1e-2
 
 
-def make(shape, form, folder):
-    weight = 3 * max(math.prod(shape) ** 0.25, max(shape) ** 0.5)
-    X = sc.simulate(shape, weight=weight, rng=0, dtype="float32" if form == "float32" else "float64").tensor
-    if form == "memmap":
-        np.save(folder / "X.npy", X)
-        return sc.load_tensor(folder / "X.npy")
-    return np.asfortranarray(X) if form == "F" else X
+def _als(sample, init, target):
+    return rivals.cp_als(
+        pyttb.tensor(sample.tensor), 1, init, lambda model: sine(model.factor_matrices, sample), target
+    )
 
 
-def fastest(candidates, reference):
-    """The best time among the peers whose first factor is within a sine of 0.001 of ours."""
-    times = [math.inf]
-    for call in candidates:
-        np.random.seed(0)  # noqa: NPY002  (pyttb draws its start from the global state.)
-        time, factor = timed(call, patience=1)
-        times += [time] * (sc.sin_angle(np.ravel(factor), reference) < 1e-3)
-    return min(times)
+def least_squares(sized):
+    """Rank one in Gaussian noise against pyttb's `cp_als`, from random starts (the median) or from `nvecs`."""
+    header("tensor", "weight / threshold", "ours", "seconds", "sine", "its start", "seconds", "sine", "pyttb / ours")
+    for size, strength in [(200, 3), (200, 10), (400, 3)]:
+        sample = spiked(shape := sized((size,) * 3), strength)
+        target = sine(sc.tensor_svd(sample.tensor).factors, sample)
+        theirs = {init: _als(sample, init, target) for init in ("random", "nvecs")}
+        for name, estimator, init in [
+            ("`tensor_svd`", sc.tensor_svd, "random"),
+            (f"`tensor_svd(tol={_ENOUGH})`", partial(sc.tensor_svd, tol=_ENOUGH), "random"),
+            ("`fit`", sc.fit, "random"),
+            ("`power_iteration`", sc.power_iteration, "nvecs"),
+            (f"`power_iteration(tol={_ENOUGH})`", partial(sc.power_iteration, tol=_ENOUGH), "nvecs"),
+        ]:
+            ours, spike = timed(partial(estimator, sample.tensor))
+            cells = (ours, sine(spike.factors, sample), init, *theirs[init], theirs[init][0] / ours)
+            row(label(shape), strength, name, *cells)
 
 
-def measure(X):
-    """Yield, for each function, our time, the fastest peer's (inf if it has none), and that of its bare BLAS calls."""
-    theirs, ones, small = pyttb.tensor(X), [1] * X.ndim, X.size < 2e7
-    flat = np.ascontiguousarray(X)
-    unfoldings = [flat.reshape(size, -1) for size in X.shape]
-    gram = [
-        seconds(partial(np.matmul, *((A, A.T) if len(A) <= A.shape[1] else (A.T, A))), patience=1) for A in unfoldings
-    ]
-    read = seconds(partial(np.matmul, unfoldings[0], unfoldings[0][0]))
-    short = max(X.shape) <= 2000  # pyttb forms a square matrix for every mode.
-
-    time, spike = timed(lambda: sc.hosvd(X))
-    rivals = [lambda: pyttb.hosvd(theirs, 0, verbosity=0, sequential=False, ranks=ones).factor_matrices[0]] * short
-    rivals += [lambda: tucker(X, ones, n_iter_max=0, svd="randomized_svd", random_state=0).factors[0]] * small
-    yield "hosvd", time, fastest(rivals, spike.factors[0]), sum(gram)
-
-    time, spike = timed(lambda: sc.power_iteration(X))
-    rivals = [lambda: pyttb.cp_als(theirs, 1, stoptol=1e-9, printitn=0)[0].factor_matrices[0]]
-    rivals += [lambda: pyttb.cp_als(theirs, 1, init="nvecs", printitn=0)[0].factor_matrices[0]] * short
-    rivals += [lambda: parafac(X, 1, svd="randomized_svd", random_state=0).factors[0]] * small
-    least_squares, bare = fastest(rivals, spike.factors[0]), sum(gram) + spike.n_iter * read
-    yield "power_iteration", time, least_squares, bare
-    start = [np.random.default_rng(0).random(size) for size in X.shape]
-    time = fastest([lambda: sc.power_iteration(X, init=start, tol=1e-4).factors[0]], spike.factors[0])
-    if time < math.inf:
-        yield "power_iteration(init=random)", time, least_squares, math.inf
-    yield "tensor_svd", seconds(lambda: sc.tensor_svd(X)), least_squares, bare
-    yield "spectral_norm", seconds(lambda: sc.spectral_norm(X)), math.inf, bare + sum(gram)
-    yield "fit", seconds(lambda: sc.fit(X)), least_squares, min(gram) + 9 * read
-
-    square = flat.reshape(math.prod(X.shape[: (X.ndim + 1) // 2]), -1)
-    time, spike = timed(lambda: sc.square_unfolding(X))
-    by_scipy = [lambda: np.linalg.svd(svds(square, 1)[0].reshape(len(X), -1), full_matrices=False)[0][:, 0]]
-    peer = fastest(by_scipy, spike.factors[0])
-    bare = seconds(partial(np.matmul, *((square, square.T) if len(square) <= square.shape[1] else (square.T, square))))
-    yield "square_unfolding", time, peer, bare
-    yield "recursive_unfolding", seconds(lambda: sc.recursive_unfolding(X)), peer, bare
-    yield "denoise", seconds(lambda: sc.denoise(X)), math.inf, sum(gram) + 4 * read
-
-    if max(X.shape) <= 1000:
-        rng = np.random.default_rng(0)
-        peer = seconds(lambda: [obvious.robust_factor(X, mode, 6, 3000, rng) for mode in range(X.ndim)], patience=1)
-        options = {"groups": 6, "weight_guess": 3000, "sigma": 1}
-        yield "robust_hosvd", seconds(lambda: sc.robust_hosvd(X, **options)), peer, sum(gram)
-        peer = seconds(lambda: obvious.robust_first_factor(X, 6, 3000, rng), patience=1) if X.ndim == 3 else math.inf
-        yield "robust_tensor_svd", seconds(lambda: sc.robust_tensor_svd(X, **options)), peer, sum(gram[:-1])
+def unfoldings(sized):
+    """`hosvd` against pyttb's sequential HOSVD, and `square_unfolding` against SciPy's `svds` on the same unfolding."""
+    header("tensor", "ours", "seconds", "sine", "rival's seconds", "its sine", "rival / ours")
+    for shape in map(sized, [(250,) * 3, *ODD_SHAPES]):
+        sample = spiked(shape)
+        X, pairs = sample.tensor, [(sc.square_unfolding, partial(_by_svds, sample.tensor))]
+        if max(shape) <= _LONGEST_MODE:
+            pairs.append((sc.hosvd, partial(rivals.hosvd, pyttb.tensor(X))))
+        for estimator, rival in pairs:
+            (ours, spike), (theirs, factors) = timed(partial(estimator, X)), timed(rival)
+            cells = (ours, sine(spike.factors, sample), theirs, sine(factors, sample), theirs / ours)
+            row(label(shape), f"`{estimator.__name__}`", *cells)
 
 
-if __name__ == "__main__":
-    results = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for label, (shape, form) in INPUTS.items():
-            if any(word in label for word in sys.argv[1:] or [""]):
-                results[label] = {name: times for name, *times in measure(make(shape, form, Path(folder)))}
-    names = list(dict.fromkeys(name for times in results.values() for name in times))
-    for title, value in [
-        ("seconds", lambda ours, peer, bare: ours),
-        ("peer / ours", lambda ours, peer, bare: peer / ours if peer < math.inf else ""),
-        ("ours / BLAS", lambda ours, peer, bare: ours / bare if bare < math.inf else ""),
-    ]:
-        header(title, *(f"`{name}`" for name in names))
-        for label, times in results.items():
-            row(label, *(value(*times[name]) if name in times else "" for name in names))
+def _by_svds(X):
+    cut = (X.ndim + 1) // 2
+    left, _, right = svds(X.reshape(math.prod(X.shape[:cut]), -1), 1, tol=_ENOUGH, random_state=0)
+    parts = left.reshape(X.shape[:cut]), right.reshape(X.shape[cut:])
+    return [obvious.left_vector(obvious.unfold(part, mode)) for part in parts for mode in range(part.ndim)]
+
+
+def robust(sized):
+    """`robust_hosvd` in Pareto(2.1) noise, with 6 groups and the true weight, against the same in plain NumPy."""
+    header("tensor", "seconds", "sine", "NumPy's seconds", "its sine", "NumPy / ours", "with no options: seconds")
+    for shape in map(sized, [(250,) * 3, (50,) * 4, (5, 700, 1000)]):
+        sample = spiked(shape, noise=sc.noise.Pareto(2.1))
+        X, weight, rng = sample.tensor, sample.spike.weight, np.random.default_rng(0)
+        ours, spike = timed(partial(sc.robust_hosvd, X, groups=6, weight_guess=weight, sigma=1))
+        theirs, factors = timed(partial(obvious.robust_factors, X, 6, weight, rng))
+        cells = (ours, sine(spike.factors, sample), theirs, sine(factors, sample), theirs / ours)
+        row(label(shape), *cells, seconds(partial(sc.robust_hosvd, X)))
+
+
+def shapes(sized):
+    """Every function with its defaults on odd inputs, in passes (the time of a sum of squares), and its sine."""
+    functions = [sc.hosvd, sc.recursive_unfolding, sc.power_iteration, sc.tensor_svd, sc.spectral_norm]
+    functions += [sc.robust_hosvd, sc.robust_tensor_svd, sc.fit, sc.decompose, sc.denoise]
+    header("tensor", "a pass, seconds", "`cp_als`, random", *(f"`{function.__name__}`" for function in functions))
+    forms = {"": np.asarray, ", Fortran": np.asfortranarray, ", float32": np.float32}
+    forms[", 30% missing"] = partial(with_gaps, share=0.3)
+    for shape, form in [*((shape, "") for shape in ODD_SHAPES), *(((200,) * 3, form) for form in forms)]:
+        sample = spiked(shape := sized(shape))
+        X = forms[form](sample.tensor)
+        unit, complete = seconds(partial(np.dot, X.ravel("K"), X.ravel("K"))), not np.isnan(X).any()
+        runs = [_als(sample, "random", sine(sc.tensor_svd(X).factors, sample)) if not form else None]
+        for function in functions:
+            takes_it = complete or function in (sc.fit, sc.decompose, sc.denoise)
+            if takes_it and not (function.__name__.startswith("robust") and max(shape) > _LONGEST_MODE):
+                spent, result = timed(partial(function, X))
+                runs.append((spent, _sine_of(result, sample)))
+            else:
+                runs.append(None)
+        row(label(shape) + form, unit, *(f"{run[0] / unit:.0f} ({run[1]:.2f})" if run else "" for run in runs))
+
+
+def _sine_of(result, sample):
+    """For a result of any rank, that of its first component."""
+    factors = result.subspaces if isinstance(result, sc.Denoised) else result.factors
+    if not all(factor.size for factor in factors):
+        return 1.0
+    return sine([factor.reshape(len(factor), -1)[:, 0] for factor in factors], sample)
+
+
+def growth(sized):
+    """Ten times the entries, as only the last mode grows; and the larger run's memory beyond the tensor."""
+    small = sized((80, 80, 80, 4))
+    large = (*small[:-1], 10 * small[-1])
+    header(f"{label(small)}, then × {large[-1]}", "seconds", "then", "ratio", "memory / the tensor's", "sine")
+    samples = [sc.simulate(shape, weight=3 * threshold(large), rng=0) for shape in (small, large)]
+    for f in (sc.hosvd, sc.power_iteration, sc.tensor_svd, sc.robust_tensor_svd, sc.fit, sc.decompose, sc.denoise):
+        first, (then, result) = seconds(partial(f, samples[0].tensor)), timed(partial(f, X := samples[1].tensor))
+        row(
+            f"`{f.__name__}`",
+            first,
+            then,
+            then / first,
+            peak_bytes(partial(f, X)) / X.nbytes,
+            _sine_of(result, samples[1]),
+        )

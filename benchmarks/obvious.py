@@ -21,6 +21,14 @@ def top_vector(matrix):
     return np.linalg.eigh(matrix)[1][:, -1]
 
 
+def left_vector(matrix):
+    return np.linalg.svd(matrix, full_matrices=False)[0][:, 0]
+
+
+def robust_factors(X, groups, guess, rng):
+    return [robust_factor(X, mode, groups, guess, rng) for mode in range(X.ndim)]
+
+
 def robust_factor(X, mode, groups, guess, rng):
     A, d = unfold(X, mode), X.shape[mode]
     labels, theta = rng.integers(groups, size=A.shape[1]), np.sqrt(8 * np.log(d) / (guess**4 / groups + X.size))
