@@ -17,9 +17,9 @@ from spikecore.core.tensor import as_real_array, as_tensor
 from spikecore.fitting.estimators import AmbiguityWarning, NoSignalWarning
 from spikecore.fitting.losses import LossName
 from spikecore.fitting.restoration import restore
-from spikecore.papers.denoising.penalties import least_risk_penalty, suggested_penalty
-from spikecore.papers.denoising.projections import Projections
-from spikecore.papers.denoising.splitting import WORKSPACE, solve
+from spikecore.papers.convex.penalties import least_risk_penalty, suggested_penalty
+from spikecore.papers.convex.projections import Projections
+from spikecore.papers.convex.splitting import WORKSPACE, solve
 from spikecore.spike import warn_unconverged
 
 if TYPE_CHECKING:
@@ -211,6 +211,23 @@ def dual_norm(X: ArrayLike, *, norm: Norm = "subspace", subspaces: Sequence[Arra
     The subspace norm's dual is ``max_k |X_(k) S_k|`` in spectral norm, for `subspaces` such as
     ``denoise(...).subspaces``. The latent norm's has identity subspaces. The overlapped norm's has no closed
     form; it is found by iteration, from below, to about four digits.
+
+    Parameters
+    ----------
+    X : array_like
+        A tensor of order 2 or more.
+    norm : "subspace", "latent" or "overlapped"
+        As in `denoise`.
+    subspaces : sequence of matrices, optional
+        An orthonormal basis for each mode, as columns. The subspace norm needs them.
+
+    Returns
+    -------
+    float
+
+    References
+    ----------
+    Q. Zheng and R. Tomioka (2015). Interpolating convex and non-convex tensor decompositions via the subspace norm.
 
     Examples
     --------

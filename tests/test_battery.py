@@ -15,7 +15,7 @@ import spikecore as sc
 
 PUBLIC = [getattr(sc, name) for name in sc.__all__ if inspect.isfunction(getattr(sc, name))]
 ESTIMATORS = [f for f in PUBLIC if inspect.signature(f).return_annotation in (sc.Spike, sc.FittedSpike)]
-TAKES_A_TENSOR = [*ESTIMATORS, sc.denoise, sc.spectral_norm]
+TAKES_A_TENSOR = [*ESTIMATORS, sc.decompose, sc.denoise, sc.spectral_norm]
 ROBUST = (sc.robust_hosvd, sc.robust_tensor_svd)
 
 every_estimator = pytest.mark.parametrize("estimator", ESTIMATORS)
@@ -94,7 +94,7 @@ def test_bad_tensors_are_named(function, bad, message):
         function(bad)
 
 
-@pytest.mark.parametrize("function", [*ESTIMATORS, sc.denoise])
+@pytest.mark.parametrize("function", [*ESTIMATORS, sc.decompose, sc.denoise])
 def test_all_zeros_is_refused(function):
     with pytest.raises(ValueError, match="all zeros"):
         function(np.zeros((3, 4, 5)))
@@ -106,7 +106,7 @@ def test_gaps_are_honoured_or_refused(function):
     hidden = np.random.default_rng(0).random(X.shape) < 0.05
     masked = np.ma.masked_array(np.where(hidden, 1e3, X), hidden)
     for gappy, message in ((np.where(hidden, np.nan, X), "NaN"), (masked, "masked"), (list(masked), "masked")):
-        if function is sc.fit:
+        if function in (sc.fit, sc.decompose, sc.denoise):
             assert_same(dense(function(gappy)), dense(function(np.where(hidden, np.nan, X))), 1e-12)
         else:
             with pytest.raises(ValueError, match=message):
@@ -122,7 +122,7 @@ def test_exact_rank_one_comes_back(function, shape, constant, seed):
     if function is sc.denoise and sum(size > 1 for size in shape) < 2:
         with pytest.raises(ValueError, match="give sigma"):
             function(X)
-    else:
+    elif function is not sc.decompose or sum(size > 1 for size in shape) > 1:  # One vector could be noise.
         assert_same(dense(function(X)), X, 1e-9)
 
 
@@ -142,7 +142,8 @@ def test_results_follow_the_conventions(estimator):
 
 @every_function
 def test_options_are_keyword_only(function):
-    assert all(p.kind is p.KEYWORD_ONLY for p in list(inspect.signature(function).parameters.values())[1:])
+    first = 3 if function is sc.decompose else 1  # The rank and the sign constraint name the model.
+    assert all(p.kind is p.KEYWORD_ONLY for p in list(inspect.signature(function).parameters.values())[first:])
 
 
 def peak_memory(function, X):
@@ -154,7 +155,7 @@ def peak_memory(function, X):
         tracemalloc.stop()
 
 
-@every_estimator
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, sc.decompose])
 @pytest.mark.parametrize("shape", [(100_000, 4, 5), (2, 200_000, 3), (4, 3, 100_000)])
 def test_a_long_mode_needs_no_square_matrix(estimator, shape):
     X = spiked(shape)
@@ -165,7 +166,7 @@ def test_a_long_mode_needs_no_square_matrix(estimator, shape):
         assert peak_memory(estimator, X) < 10 * X.nbytes
 
 
-@every_estimator
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, sc.decompose])
 def test_memory_beyond_the_tensor_is_under_half(estimator):
     X = spiked((210, 210, 210))
     assert peak_memory(estimator, X) < X.nbytes / 2

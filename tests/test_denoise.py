@@ -1,4 +1,4 @@
-"""The three norms against CVXPY and their optimality conditions, and the defaults."""
+"""The three norms against CVXPY and their optimality conditions, and their penalties."""
 
 from functools import reduce
 
@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import spikecore as sc
-from spikecore.papers.denoising import tuning
+from spikecore.papers.convex import penalties
 from spikecore.reproduce import from_notebook
 
 low_rank_signal = from_notebook("09_subspace_norm", "low_rank_signal")
@@ -98,7 +98,7 @@ def test_steins_estimate_is_unbiased():
     for _ in range(2000):
         left, values, right = np.linalg.svd(truth + rng.standard_normal(truth.shape), full_matrices=False)
         losses = [np.sum((left * (values - t).clip(min=0) @ right - truth) ** 2) for t in thresholds]
-        differences.append(tuning._stein_risk(values, 11, thresholds) - truth.size - losses)
+        differences.append(penalties._stein_risk(values, 11, thresholds) - truth.size - losses)
     assert np.all(np.abs(np.mean(differences, axis=0)) < 4 * np.std(differences, axis=0) / np.sqrt(2000))
 
 
@@ -116,6 +116,7 @@ def test_defaults_find_the_noise_and_come_near_the_oracle(shape):
 
 
 @pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.filterwarnings("ignore::spikecore.NoSignalWarning")
 def test_pure_noise_gives_zero_and_a_constant_itself(norm):
     zero = [
         not sc.denoise(np.random.default_rng(s).standard_normal((9, 12, 15)), norm=norm).tensor.any() for s in range(30)

@@ -34,6 +34,14 @@ VARIATIONS = {
     "10": ({"law": "StudentT(3)", "sigmas": 200, "rank": 4}, {"amino_errors": {"law": ["StudentT(3)"], "rank": [4]}}),
     "11": ({"laws": "Pareto(3)", "d": 10, "order": 4}, {"fit_accuracy": {"law": ["Pareto(3)"], "order": [4]}}),
     "12": ({"theme": "slides", "only": "your_factors", "rank": 2}, {}),
+    "13": (
+        {"laws": "Pareto(3)", "ranks": 3, "d": 8, "order": 5, "only": "cp_accuracy,cp_rivals"},
+        {name: {"law": ["Pareto(3)"], "rank": [3], "order": [5]} for name in ("cp_accuracy", "cp_rivals")},
+    ),
+    "14": (
+        {"laws": "Cauchy", "sigmas": 0.2, "shape": "6x7x8x9", "weights": "9+12+20", "only": "heavy_denoising"},
+        {"heavy_denoising": {"law": ["Cauchy"], "shape": ["6x7x8x9"], "rank": [3]}},
+    ),
 }
 
 

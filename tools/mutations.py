@@ -54,7 +54,7 @@ MUTATIONS = {
         "left = left_singular(tensor, rows)", "left = left_singular(tensor, rows, 2)[:, -1:]",
     ),
     "no_subspaces": (
-        "The latent norm for the subspace norm", "papers/denoising/projections.py", "if bases is None:", "if True:",
+        "The latent norm for the subspace norm", "papers/convex/projections.py", "if bases is None:", "if True:",
     ),
     "printed_exponent": (
         "(p − 2) / α for (p − 1) / α in equation (5)", "bounds.py",

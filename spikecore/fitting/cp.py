@@ -16,7 +16,8 @@ from spikecore.fitting.observed import Data, Entries
 from spikecore.fitting.products import contract_slabs, pairs, sum_of_outer
 from spikecore.fitting.rows import ridge, solve_rows
 
-_DENSE_STEP = 600  # Up to this many unknowns, a step past gaps solves the exact equations.
+# Up to this many unknowns a step solves the exact equations: that is faster for a few, and better past gaps.
+_DENSE_STEP, _DENSE_STEP_PAST_GAPS = 200, 600
 _ENTANGLED = 0.85  # The usual mark of a degenerate pair.
 
 
@@ -61,6 +62,12 @@ class CP:
         cosines = np.abs(gram_without([factor.T @ factor for factor in self.factors]))
         return [(a, b) for a, b in np.argwhere(np.triu(cosines, 1) > _ENTANGLED).tolist()]
 
+    @property
+    def own_weights(self) -> Array:
+        """The part of each weight that the other components cannot stand in for."""
+        cosines = gram_without([factor.T @ factor for factor in self.factors])
+        return np.abs(self.weights) / np.sqrt(np.linalg.inv(cosines + 1e-9 * np.eye(self.rank)).diagonal())
+
     def __getitem__(self, components: Any) -> "CP":
         return replace(self, weights=self.weights[components], factors=[f[:, components] for f in self.factors])
 
@@ -80,6 +87,22 @@ class CP:
                 factors[mode][rows] *= (second / first) ** power
         return self.with_factors(self.weights, factors)
 
+    @property
+    def rotates(self) -> bool:
+        """The components of a matrix can be mixed without changing their sum."""
+        return self.rank > 1 and sum(len(factor) > 1 for factor in self.factors) == 2
+
+    def orthogonal(self) -> "CP":
+        """A matrix in the form of its singular value decomposition."""
+        long = [k for k, factor in enumerate(self.factors) if len(factor) > 1]
+        (left, first), (right, second) = (np.linalg.qr(self.factors[k]) for k in long)
+        weights = self.weights * math.prod(factor[0] for factor in self.factors if len(factor) == 1)
+        turn, values, other_turn = np.linalg.svd(first * weights @ second.T)
+        factors = dict(zip(long, (left @ turn, right @ other_turn.T), strict=True))
+        return replace(
+            self, weights=values, factors=[factors.get(k, np.ones((1, self.rank))) for k in range(len(self.factors))]
+        )
+
     def predict(self, box: Box, dtype: np.dtype) -> Array:
         rows = [factor[cut] for factor, cut in zip(self.factors, box, strict=True)]
         return sum_of_outer([rows[0] * self.weights, *rows[1:]], dtype)
@@ -96,7 +119,7 @@ class CP:
         modes = range(len(shares)) if self.only_mode is None else [self.only_mode]
         each = sum(math.prod(shares[:mode] + shares[mode + 1 :]) for mode in modes)
         counted_twice = self.rank * sum(len(rows[mode]) for mode in modes) - self.parameters
-        return (self.rank * each - counted_twice * math.prod(shares)).clip(min=0)
+        return np.maximum(self.rank * each - counted_twice * math.prod(shares), 0)
 
     def response_to_a_constant(self, data: Data) -> tuple[Array, float]:
         """How the unknowns move if 1 is added to every entry, and how much of it the fitted values then take up."""
@@ -150,7 +173,8 @@ def _joint_step(data: Data, point: Point[CP]) -> Step[CP]:
     model, downhill = point.model, np.vstack(point.downhill)
     stacked, ends = np.vstack(model.factors), np.cumsum(data.shape)[:-1]
     free = (stacked > 0) | (downhill > 0) if model.nonnegative else np.ones(stacked.shape, bool)
-    exact = dense_information(model.factors, data) if not data.complete and free.size <= _DENSE_STEP else None
+    small = free.size <= (_DENSE_STEP if data.complete else _DENSE_STEP_PAST_GAPS)
+    exact = dense_information(model.factors, None if data.complete else data) if small else None
 
     def propose(damping: float) -> tuple[CP, float]:
         if exact is None:

@@ -1,16 +1,17 @@
 """`decompose` and `fit`."""
 
+import bisect
 import itertools
-import math
 import sys
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spikecore.core.labels import Labels
-from spikecore.core.options import Array, Seed, generator, integer
+from spikecore.core.options import Array, Seed, generator, integer, require_memory
 from spikecore.core.tensor import as_real_array
 from spikecore.fitting.cp import CP, cp_parameters
 from spikecore.fitting.losses import Huber
@@ -31,7 +32,42 @@ class AmbiguityWarning(UserWarning):
 
 
 def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
-    """DOC"""
+    """Estimate a rank-one signal in noise of unknown law, with standard errors and no tuning.
+
+    Parameters
+    ----------
+    X : array_like
+        A tensor of order 2 or more. NaN and masked entries are missing.
+    max_iter : int
+        The most iterations in a stage. Stopping there warns with `ConvergenceWarning`.
+    rng : int or Generator
+        Draws the sample of entries from which the noise's law is learned.
+
+    Returns
+    -------
+    FittedSpike
+        If its `leftover` is true, the signal has a further component; try `decompose`.
+
+    Warns
+    -----
+    NoSignalWarning
+        If no signal stands out of the noise.
+    AmbiguityWarning
+        If the gaps cut the tensor into parts whose relative scale is unknown.
+
+    Notes
+    -----
+    This is the rank-one case of `decompose`, and is not from either paper. The noise is taken to have mean zero.
+    docs/fit.md has the method and its limits.
+
+    Examples
+    --------
+    >>> import spikecore as sc
+    >>> sample = sc.simulate((50, 60, 70), weight=100, noise=sc.noise.Cauchy(), rng=0)
+    >>> spike = fit(sample.tensor)
+    >>> spike.detected, spike.leftover, sc.sin_angle(spike, sample.spike) < 0.15
+    (True, False, True)
+    """
     search = _search(X, False, max_iter, generator(rng), progress=False)
     fits = search.one_by_one(search.data)
     if detected := (rough := next(fits)).leftover:
@@ -40,7 +76,7 @@ def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
         warnings.warn("no rank-one signal stands out of the noise in X; the factors mean nothing", NoSignalWarning, 2)
         rough = replace(rough, model=rough.next.model)
     model = _result(X, search, rough, detected=detected)
-    _warn("fit", model)
+    _warn("fit", model, search.data)
     return FittedSpike(
         float(model.weights[0]), tuple(factor[:, 0] for factor in model.factors), model.converged, model.n_iter,
         stderr=tuple(errors[:, 0] for errors in model.stderr), weight_stderr=float(model.weight_stderr[0]),
@@ -57,7 +93,49 @@ def decompose(
     rng: Seed = 0,
     progress: bool = False,
 ) -> FittedCP:
-    """DOC"""
+    """Fit a sum of rank-one tensors, a CP model, in noise of unknown law, with standard errors and no tuning.
+
+    Parameters
+    ----------
+    X : array_like
+        A tensor of order 2 or more. NaN and masked entries are missing.
+    rank : int, optional
+        The number of components. By default it is chosen from the data, from 0 to 20.
+    nonnegative : bool
+        Whether to keep every factor non-negative.
+    max_iter : int
+        The most iterations in a stage. Stopping there warns with `ConvergenceWarning`.
+    rng : int or Generator
+        Draws the starts, the held-out entries, and the sample from which the noise's law is learned.
+    progress : bool
+        Whether to write a line to standard error at each stage.
+
+    Returns
+    -------
+    FittedCP
+
+    Warns
+    -----
+    NoSignalWarning
+        If no signal stands out of the noise, so that the rank is 0.
+    AmbiguityWarning
+        If components cancel each other, cannot be told apart or could be noise; if the gaps leave a scale unknown;
+        or if the search for the rank ends at its limit.
+
+    Notes
+    -----
+    This is not from either paper. The noise is taken to have mean zero, so a baseline is a component.
+    docs/fit.md has the method and its limits.
+
+    Examples
+    --------
+    >>> import spikecore as sc
+    >>> X = sc.simulate((30, 40, 50), weight=120, noise=sc.noise.StudentT(2.5), rng=0).tensor
+    >>> X += sc.simulate((30, 40, 50), weight=60, rng=1).spike.to_tensor()
+    >>> model = decompose(X)
+    >>> model.rank, model.weights.round(-1).tolist(), model.leftover
+    (2, [120.0, 60.0], False)
+    """
     rank, rng, at_limit = None if rank is None else integer("rank", rank), generator(rng), False
     search = _search(X, nonnegative, max_iter, rng, progress=progress)
     if rank is None:
@@ -67,7 +145,9 @@ def decompose(
         rough, path = search.of_rank(rank, rng)
     search.report(f"refining rank {rough.model.rank}")
     model = replace(
-        _result(X, search, rough, detected=rough.model.rank > 0), rank_path=tuple(path), at_rank_limit=at_limit
+        _result(X, search, rough, detected=rough.model.rank > 0, imposed=rank is not None),
+        rank_path=tuple(path),
+        at_rank_limit=at_limit,
     )
     if not model.rank:
         warnings.warn("no signal stands out of the noise in X, so the rank is 0", NoSignalWarning, 2)
@@ -76,7 +156,7 @@ def decompose(
             f"the data still reward more components at rank {model.rank}, where the search ends; give rank to go on"
         )
         warnings.warn(message, AmbiguityWarning, 2)
-    _warn("decompose", model)
+    _warn("decompose", model, search.data)
     return model
 
 
@@ -93,22 +173,29 @@ def _search(X: ArrayLike, nonnegative: bool, max_iter: int, rng: np.random.Gener
 
 
 def _check_rank(data: Data, rank: int) -> None:
-    most = data.size // max(data.shape)  # No tensor of this shape has a higher rank.
-    while most > 1 and cp_parameters(data.shape, most) > data.count:
-        most = min(most - 1, data.count // max(data.shape))
-    if rank > max(most, 1):
+    highest = data.size // max(data.shape)  # No tensor of this shape has a higher rank.
+    most = max(bisect.bisect_right(range(1, highest + 1), data.count, key=partial(cp_parameters, data.shape)), 1)
+    if rank > most:
         raise ValueError(
-            f"rank {rank} is more than the {data.count:,} observed entries of X can support; the most is {max(most, 1)}"
+            f"rank {rank} is more than the {data.count:,} observed entries of X can support; the most is {most}"
         )
+    unknowns = rank * sum(min(size, rank) for size in data.shape)
+    require_memory(f"the information matrix of rank {rank}", 3 * 8 * unknowns**2)
 
 
-def _result(X: ArrayLike, search: Search, rough: Rough, *, detected: bool) -> FittedCP:
+def _result(X: ArrayLike, search: Search, rough: Rough, *, detected: bool, imposed: bool = False) -> FittedCP:
+    """An `imposed` rank was the user's, so its components have not had to stand out."""
     data, model, objective, progress = search.data, rough.model, rough.objective, (True, 0)
     found = Assessment(model, np.full(model.rank, np.inf), [np.full(factor.shape, np.inf) for factor in model.factors])
     if detected:
         solution, drift = search.finish(rough)
         found, objective = assess(solution, rough.scores.tensor, drift), solution.objective
         progress = solution.converged, solution.n_iter
+        if imposed and found.faint:
+            doubt = np.where(np.isin(range(model.rank), found.faint), np.inf, 0)
+            found = replace(found, weight_errors=found.weight_errors + doubt, errors=[e + doubt for e in found.errors])
+        if found.model.rotates and not model.nonnegative:
+            found = replace(found, model=found.model.orthogonal())
     huber = objective if isinstance(objective.loss, Huber) else pilot(data, found.model, objective)
     assert isinstance(huber.loss, Huber)
     scales = [data.restore(k, s, 1.0, 1.0) for k, s in enumerate(huber.scales or map(np.ones, data.shape))]
@@ -144,13 +231,18 @@ def _entangled(model: CP, weight_errors: Array) -> tuple[tuple[int, int], ...]:
     return tuple(sorted({*model.entangled, *undecided}))
 
 
-def _warn(name: str, model: FittedCP) -> None:
+def _warn(name: str, model: FittedCP, data: Data) -> None:
     if not model.converged:
         warn_unconverged(name, model.n_iter, "raise max_iter")
-    if model.entangled:
+    if model.loss == "none":
+        return
+    if data.islands:
+        message = "the observed entries of X fall into parts whose relative scale is unknown; see the standard errors"
+    elif model.entangled:
         pairs = ", ".join(f"{a} and {b}" for a, b in model.entangled[:5]) + ", ..." * (len(model.entangled) > 5)
         message = f"components {pairs} cancel each other or cannot be told apart; trust only their sum"
-        warnings.warn(message, AmbiguityWarning, 3)
-    elif model.loss != "none" and np.isinf(model.weight_stderr).any():
-        message = "the observed entries of X fall into parts whose relative scale is unknown; see the standard errors"
-        warnings.warn(message, AmbiguityWarning, 3)
+    elif (unknown := np.flatnonzero(np.isinf(model.weight_stderr))).size:
+        message = f"the data do not decide component {unknown[0]}, which could be noise; its errors are infinite"
+    else:
+        return
+    warnings.warn(message, AmbiguityWarning, 3)

@@ -14,11 +14,12 @@ from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber, Learned
 from spikecore.fitting.objective import Model, Objective
 from spikecore.fitting.observed import Data
+from spikecore.fitting.solver import minimise
 from spikecore.fitting.start import Scores, feasible, subspaces
 from spikecore.fitting.tuning import Tuner, efficient, noise_ceiling, pilot, settle
 
 ROUGH = 0.3  # The precision of a fit during the search, in standard errors.
-_POWER_STEPS, _TRIAL_STEPS = 8, 40
+_POWER_STEPS, _SQUARES_STEPS, _TRIAL_STEPS = 8, 12, 40
 _SATURATED = 16  # With fewer entries than this many squared ceilings, bounded scores may never reach the ceiling.
 _WINDOW = 64  # Dependence is measured on a matrix of at most this many rows and columns.
 
@@ -33,33 +34,36 @@ class Candidate:
     dependent: bool = False  # Whether it would stand out of independent noise.
 
 
-def further_component(objective: Objective, model: CP, scores: Scores) -> Candidate:
-    """The first candidate that stands out, or else the strongest."""
+def further_component(objective: Objective, model: CP, scores: Scores, *, thorough: bool) -> Candidate:
+    """The first candidate that stands out, or else the strongest.
+
+    A `thorough` search also tries the starts that only help at the very threshold.
+    """
     tried = []
-    for candidate in _candidates(objective, model, scores):
+    for candidate in _candidates(objective, model, scores, thorough):
         tried.append(candidate)
         if candidate.strength > 1:
             break
     return replace(max(tried, key=lambda one: one.strength), dependent=any(one.dependent for one in tried))
 
 
-def _candidates(objective: Objective, model: CP, scores: Scores) -> Iterator[Candidate]:
+def _candidates(objective: Objective, model: CP, scores: Scores, thorough: bool) -> Iterator[Candidate]:
     data, whitened = objective.data, objective.whiten(model)
-    if small := data.count < _SATURATED * noise_ceiling(data.shape) ** 2:
+    if small := is_small(data):
         yield _tried(objective, model, next(_spectral(objective, model, scores)), scores)
     for candidate in _spectral(objective, model, scores):
         if candidate.dependent or not small:
             yield candidate
-        if model.rank:  # The other modes only help at the very threshold, which is worth their cost once.
+        if not thorough:
             break
-    if level := crowded_level(objective, whitened):
+    if level := _crowded_level(objective, whitened):
         wide = replace(objective, loss=Huber(level=level, cap=math.inf), gross=math.inf)
         yield _tried(objective, model, next(_spectral(wide, model, Scores.of(wide, whitened))), scores)
     # Where the noise's density has an edge or an atom, its own score can show a signal that no clipping can.
-    if not model.rank and isinstance((sharp := efficient(data, model, objective)).loss, Learned):
-        if sharp.variance < objective.variance / 2:
-            for candidate in _spectral(sharp, model, Scores.of(sharp, whitened)):
-                yield replace(candidate, tune=efficient)
+    sharp = efficient(data, model, objective) if thorough else objective
+    if isinstance(sharp.loss, Learned) and sharp.variance < objective.variance / 2:
+        for candidate in _spectral(sharp, model, Scores.of(sharp, whitened)):
+            yield replace(candidate, tune=efficient)
 
 
 class _Squared(Tensor):
@@ -94,7 +98,13 @@ def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candi
 def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores) -> Candidate:
     """Fit the candidate, and judge it by the fall in a bounded loss, to which a lone outlier adds little."""
     data = objective.data
-    trial = settle(data, candidate.model, pilot, ROUGH, _TRIAL_STEPS, objective)
+    # A bounded loss can lose sight of a short slice that starts far off, so least squares offers a start as well.
+    starts = [candidate.model]
+    if is_small(data):
+        squares = Objective(data, Huber(level=math.inf, cap=math.inf), variance=0.0)
+        starts.append(minimise(squares, candidate.model, 0.0, _SQUARES_STEPS).model)
+    start = min(starts, key=lambda start: float(np.abs(data.few.values - start.at(data.few)).sum()))
+    trial = settle(data, start, pilot, ROUGH, _TRIAL_STEPS, objective)
     judge = pilot(data, trial.model, trial.objective, grows=False)
     before, after = (judge.evaluate(judge.whiten(one)).value for one in (model, trial.model))
     ceiling = noise_ceiling(data.shape, inflation(scores.tensor, judge.whiten(trial.model[-1:]).factors)[:, 0])
@@ -111,12 +121,17 @@ def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores
     return Candidate(trial.model, math.sqrt(max(2 * (before - after) * min(left, 1) / worth, 0)) / ceiling)
 
 
+def is_small(data: Data) -> bool:
+    """Too small for bounded scores to be sure to show a signal, or for limit laws to rule one out."""
+    return data.count < _SATURATED * noise_ceiling(data.shape) ** 2
+
+
 def _is_exact(model: CP, data: Data) -> bool:
     residuals = data.few.values - model.at(data.few)
     return bool(np.linalg.norm(residuals) <= 1000 * np.finfo(data.dtype).eps * np.linalg.norm(data.few.values))
 
 
-def crowded_level(objective: Objective, whitened: Model) -> float:
+def _crowded_level(objective: Objective, whitened: Model) -> float:
     """The size of the largest residuals if they crowd into a few slices, as lone outliers would not; or else 0."""
     data, entries = objective.data, objective.data.few
     entries = entries[np.random.default_rng(0).permutation(len(entries.values))]  # Ties must not follow the index.

@@ -16,7 +16,6 @@ LossName: TypeAlias = Literal["learned", "huber", "gentle", "none"]
 # Huber's levels in robust standard deviations: from least squares in effect, to 95% efficiency in Gaussian noise.
 _LEVELS = (4.0, 2.0, 1.345)
 _CAP = 8  # In Huber's levels. Bounding the loss there bounds what fitting one outlier can gain.
-_GENTLE = 4  # The gentle level, in 95th percentiles of the residuals.
 _CELLS = 2**14
 
 
@@ -45,6 +44,8 @@ class Loss(ABC):
 
     def __call__(self, centred: Array, cap: Array | None = None) -> tuple[Array, Array]:
         """Return rho and psi. A `cap` for each entry applies as well as the loss's own."""
+        if cap is None and max(centred.max(initial=0), -centred.min(initial=0)) <= self.cap:
+            return self._within_cap(centred)
         limit = self.cap if cap is None else np.minimum(cap, self.cap)
         capped = centred.clip(-limit, limit)
         rho, psi = self._within_cap(capped)
@@ -56,7 +57,7 @@ class Loss(ABC):
 class Huber(Loss):
     """Squares up to `level`, and linear from there to the cap."""
 
-    name = "huber"
+    name: ClassVar[LossName] = "huber"
     level: float
 
     @property
@@ -107,8 +108,9 @@ class Gentle(Huber):
     name = "gentle"
 
     @classmethod
-    def tuned(cls, residuals: Array, tail: Tail, floor: float, slack: float) -> Huber:
-        return cls.at(_GENTLE * max(float(np.quantile(np.abs(tail.clean), 0.95)), floor), residuals, tail, slack)
+    def reaching(cls, residuals: Array, tail: Tail, floor: float, reach: float) -> Huber:
+        """With its level at `reach` times the 95th percentile of the residuals."""
+        return cls.at(reach * max(float(np.quantile(np.abs(tail.clean), 0.95)), floor), residuals, tail, 0.0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -153,5 +155,6 @@ class Learned(Loss):
         heights, share = np.diff(rho) / cell, len(clean) / len(residuals)
         return cls(
             cap=min(tail.gross, 4 * max(-edges[0], edges[-1])), slope=share, variance=variance * width**2 / share,
-            gross=tail.gross, skewed=tail.skewed, start=float(edges[0]), cell=float(cell), heights=heights, intercepts=rho[1:] - heights * edges[1:],
+            gross=tail.gross, skewed=tail.skewed, start=float(edges[0]), cell=float(cell), heights=heights,
+            intercepts=rho[1:] - heights * edges[1:],
         )  # fmt: skip

@@ -1,40 +1,32 @@
 """Score matching: the piecewise linear psi that minimises the mean of ``psi**2 - 2 psi'`` over a sample."""
 
-import math
-
 import numpy as np
 
 from spikecore.core.options import Array
 from spikecore.fitting.tail import quantiles
 
 _INTERVAL_COUNTS = (2, 4, 8, 16, 32, 64)
+_CAUTION = 3  # Twice the optimism would be unbiased; the rest allows for its scatter.
 _REACH = 8  # In interquartile ranges from the median. Further out, psi is flat.
 
 
 def match_score(sample: Array, *, symmetric: bool, blind_to_scale: bool) -> tuple[Array, Array, float, float]:
     """Return the knots, psi there, its mean slope, and the variance of psi over that slope.
 
-    The number of knots is chosen on a held-out half. A psi that is `blind_to_scale` has ``mean(r psi'(r)) = 0``,
-    so that stretching the noise does not shift it.
+    The number of knots is chosen by Takeuchi's information criterion. A psi that is `blind_to_scale` has
+    ``mean(r psi'(r)) = 0``, so that stretching the noise does not shift it.
     """
-
-    def ordered(values: Array) -> Array:
-        values = np.sort(np.abs(values) if symmetric else values)
-        return np.concatenate([-values[::-1], values]) if symmetric else values
-
-    training, held_out, both = ordered(sample[::2]), ordered(sample[1::2]), ordered(sample)
-    best, least = _INTERVAL_COUNTS[0], math.inf
-    for count in (count for count in _INTERVAL_COUNTS if len(sample) >= 200 * count):
-        knots = _knots(training, count, symmetric)
-        heights, test = _Moments(training, knots).solve(blind_to_scale), _Moments(held_out, knots)
-        slope, variance = test.merit(heights)
-        # The slope of a wiggly psi is poorly known, so its variance is taken one standard error higher.
-        doubt = math.sqrt(test.slope_variance(heights) / (len(sample) / 2))
-        if slope > 0 and (cautious := variance * (1 + 2 * doubt / slope)) < 0.998 * least:
-            best, least = count, cautious
-    moments = _Moments(both, knots := _knots(both, best, symmetric))
-    heights = moments.solve(blind_to_scale)
-    return knots, heights, *moments.merit(heights)
+    ordered = np.sort(np.abs(sample) if symmetric else sample)
+    ordered = np.concatenate([-ordered[::-1], ordered]) if symmetric else ordered
+    fits = []
+    for count in (count for count in _INTERVAL_COUNTS if count == 2 or len(sample) >= 200 * count):
+        moments = _Moments(ordered, knots := _knots(ordered, count, symmetric))
+        heights = moments.solve(blind_to_scale)
+        information = moments.information(heights)
+        optimism = min(moments.optimism(), information / 4) if count == 2 else moments.optimism()
+        fits.append((information - _CAUTION * optimism, information, optimism, knots, heights))
+    _, information, optimism, knots, heights = max(fits, key=lambda fit: fit[0])
+    return knots, heights, information - optimism, information / (information - optimism) ** 2
 
 
 def _knots(ordered: Array, intervals: int, symmetric: bool) -> Array:
@@ -54,29 +46,31 @@ class _Moments:
         edges, size = np.searchsorted(ordered, knots), len(ordered)
         counts, widths = np.diff(edges), np.diff(knots)
         offsets = ordered[edges[0] : edges[-1]] - np.repeat(knots[:-1], counts)
-        # `reduceat` does not give 0 for an empty interval, which held-out data may have.
+        # `reduceat` does not give 0 for an empty interval.
         starts = edges[:-1] - edges[0]
         first, second = (np.add.reduceat(np.append(offsets**k, 0), starts) * (counts > 0) / widths**k for k in (1, 2))
         diagonal = np.append(counts - 2 * first + second, size - edges[-1]) + np.append(edges[0], second)
         self._products = (np.diag(diagonal) + np.diag(first - second, 1) + np.diag(first - second, -1)) / size
-        self._shares, self._widths = counts / size, widths
+        self._products += 1e-12 * np.eye(len(knots))
+        self._shares, self._widths, self._size = counts / size, widths, size
         self._derivatives, self._stretches = (
             -np.diff(sums, prepend=0, append=0) / size
             for sums in (counts / widths, counts * knots[:-1] / widths + first)
         )
 
     def solve(self, blind_to_scale: bool) -> Array:
-        products = self._products + 1e-12 * np.eye(len(self._products))
-        heights = np.linalg.solve(products, self._derivatives)
+        heights = np.linalg.solve(self._products, self._derivatives)
         if not blind_to_scale:
             return heights
-        correction = np.linalg.solve(products, self._stretches)
+        correction = np.linalg.solve(self._products, self._stretches)
         return heights - correction * (self._stretches @ heights) / (self._stretches @ correction)
 
-    def slope_variance(self, heights: Array) -> float:
-        slopes = np.diff(heights) / self._widths
-        return max(float(self._shares @ slopes**2 - (self._shares @ slopes) ** 2), 0.0)
+    def information(self, heights: Array) -> float:
+        """The mean of psi', which at the solution is also that of ``psi**2``."""
+        return max(float(self._derivatives @ heights), 1e-12)
 
-    def merit(self, heights: Array) -> tuple[float, float]:
-        slope = float(self._derivatives @ heights)
-        return slope, float(heights @ self._products @ heights) / slope**2 if slope else math.inf
+    def optimism(self) -> float:
+        """By how much the sample is expected to overstate the mean of psi'."""
+        inverse = np.linalg.inv(self._products)
+        steps = inverse.diagonal()[1:] + inverse.diagonal()[:-1] - 2 * inverse.diagonal(1)
+        return float(steps @ (self._shares / self._widths**2)) / self._size

@@ -15,6 +15,7 @@ from spikecore.core.options import Array
 from spikecore.core.tensor import Box
 from spikecore.fitting.losses import Loss
 from spikecore.fitting.observed import Data, Entries
+from spikecore.fitting.tail import spread
 
 
 class Model(Protocol):
@@ -93,21 +94,28 @@ class Objective:
     def _inverses(self) -> list[Array]:
         return [1 / scale for scale in self.scales or []]
 
-    def in_box(self, model: Model, number: int) -> "Terms":
+    @cached_property
+    def _dtype(self) -> np.dtype:
+        """Residuals are formed in the faster type too, unless its rounding would come near the noise."""
+        faint = self.variance < (1e-3 * spread(self.data.few.values)) ** 2
+        return self.data.dtype if faint else self.data.precision
+
+    def in_box(self, model: Model, number: int) -> Terms:
         data, box, inverse = self.data, self.data.boxes[number], None
         if self.scales:
-            inverse = outer([part[cut].astype(data.dtype) for part, cut in zip(self._inverses, box, strict=True)])
-        reference = self.reference and self.reference.predict(box, data.precision)
-        return self._terms(data.slab(number)[0], inverse, model.predict(box, data.dtype), reference, data.precision)
+            inverse = outer([part[cut].astype(self._dtype) for part, cut in zip(self._inverses, box, strict=True)])
+        values, fitted = data.slab(number)[0].astype(self._dtype, copy=False), model.predict(box, self._dtype)
+        reference = self.reference.predict(box, data.precision) if self.reference else None
+        return self._terms(values, inverse, fitted, reference, data.precision)
 
-    def at(self, model: Model, entries: Entries) -> "Terms":
+    def at(self, model: Model, entries: Entries) -> Terms:
         inverse = entries.product(self._inverses) if self.scales else None
-        reference = self.reference and self.reference.at(entries)
+        reference = self.reference.at(entries) if self.reference else None
         return self._terms(entries.values, inverse, model.at(entries), reference, entries.values.dtype)
 
     def _terms(
         self, values: Array, inverse: Array | None, fitted: Array, reference: Array | None, precision: np.dtype
-    ) -> "Terms":
+    ) -> Terms:
         """Overwrites `fitted` and `reference`."""
         values = values if inverse is None else values * inverse
         centred, widening, cap = np.subtract(values, fitted, out=fitted).astype(precision, copy=False), None, None

@@ -14,7 +14,7 @@ from spikecore.core.kernels import other_modes
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box, Tensor
 
-_SLAB = 2**17  # Entries worked on at a time, so that the temporaries stay in the cache.
+_SLAB = 2**18  # Entries worked on at a time: enough to outweigh Python's overhead, and still in the cache.
 _SMALL = 2**21  # Up to this many entries, the slabs are converted once and kept.
 _SAMPLE = 2**17  # Enough residuals to learn a score from. A quarter of them tunes Huber's loss.
 _LARGEST = 1e12  # Entries are capped at this many typical ones: outliers either way, with finite squares.
@@ -86,7 +86,7 @@ class Data:
     @property
     def precision(self) -> np.dtype:
         """The type in which residuals are scored. Single precision halves a long wait and costs no accuracy."""
-        return np.dtype(np.float32) if self.size > _SLAB else self.dtype
+        return np.dtype(np.float32) if self.size > _SAMPLE else self.dtype
 
     @cached_property
     def boxes(self) -> list[Box]:
@@ -157,7 +157,7 @@ class Data:
 
     @property
     def additive(self) -> bool:
-        """Noise that was added to a signal leaves few exact zeros. Counts leave many, and a sharp loss would fit them."""
+        """Noise added to a signal leaves few exact zeros. Counts leave many, and a sharp loss would fit them."""
         return bool(np.mean(self.few.values == 0) < 0.05)
 
     def _draw(self, least: int) -> Entries:

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from spikecore.fitting.losses import Huber
 from spikecore.fitting.objective import M, Objective
 from spikecore.fitting.observed import Data
 from spikecore.fitting.solver import Solution, minimise
 from spikecore.fitting.tuning import efficient, gentle, settle
 
+_ALL_SQUARES = 0.9995  # If Huber's loss squares this share of the residuals, it is least squares already.
 FINE = 0.05  # The final precision, in standard errors.
 
 
@@ -44,14 +46,13 @@ def recentred(solution: Solution[M], max_iter: int) -> tuple[Solution[M], float]
         clean = objective.ignoring((np.abs(terms.centred) <= gross).astype(terms.psi.dtype), number)
         psi, residuals = objective.ignoring(terms.psi, number), (terms.centred + loss.centre) * clean
         sums += [clean.sum(), psi.sum(), residuals.sum(), np.vdot(residuals, residuals)]
-    pull, mean, square = sums[1] / loss.slope / data.count, *sums[2:] / sums[0]
+    pull, mean, square = sums[1] / loss.slope / data.count, sums[2] / sums[0], sums[3] / sums[0]
     trust = min(loss.variance / square, 1.0) if square else 1.0
     shift = (share * trust * mean - pull) / (1 - share + share**2 * trust)
     again = minimise(replace(objective, loss=replace(loss, centre=loss.centre - shift)), solution.model, FINE, max_iter)
     drift = (1 - trust) / (1 - (1 - trust) * share) * objective.variance / data.count
-    return replace(
-        again, n_iter=solution.n_iter + again.n_iter, converged=again.converged and solution.converged
-    ), drift
+    n_iter, converged = solution.n_iter + again.n_iter, solution.converged and again.converged
+    return replace(again, n_iter=n_iter, converged=converged), drift
 
 
 def least_squares_agrees(solution: Solution[M]) -> bool:
@@ -60,8 +61,10 @@ def least_squares_agrees(solution: Solution[M]) -> bool:
     If the model is right and the noise independent, every loss leads to the same place. If not, a sharp loss
     would fit the most typical entries instead of the tensor.
     """
-    data = solution.objective.data
-    objective = gentle(data, solution.model, solution.objective)
+    ours, data = solution.objective, solution.objective.data
+    if isinstance(ours.loss, Huber) and not ours.scales and ours.loss.slope > _ALL_SQUARES:
+        return True
+    objective = gentle(data, solution.model, ours)
     model = objective.whiten(solution.model)
     pulls, leverage = objective.at(model, data.few).pulls, model.leverage(data.few)
     expected = max(float(pulls**2 @ leverage / leverage.sum()), objective.variance) * model.parameters

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from spikecore.core.kernels import outer
 from spikecore.core.options import Array, require_memory
 from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import LossName
@@ -15,8 +15,8 @@ from spikecore.fitting.smoothing import Smoother
 from spikecore.fitting.tucker import Tucker
 from spikecore.fitting.tuning import pilot
 
-_LONG_SLICE = 16
-_COPIES = 4  # Of the tensor in float64, held at once.
+_LONG_SLICE = 16  # Slices are first compared at this many entries.
+_COPIES = 6  # Of the tensor in float64, held at once.
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,29 +54,24 @@ def restore(
     ranks = ranks and [min(rank, size) for rank, size in zip(ranks, data.shape, strict=True)]
     found = Smoother(data, ranks, sigma and sigma / data.unit).run(max_iter)
     if found is None:
-        null = pilot(data, empty := CP.empty(data.shape), None)
-        level, value = math.sqrt(null.variance), null.evaluate(empty).value
+        objective = pilot(data, empty := CP.empty(data.shape), None)
         bases, tensor = tuple(np.zeros((size, 0)) for size in array.shape), np.zeros(array.shape)
-        return Restored(tensor, bases, sigma or level * data.unit, value * data.unit * data.unit, "none", True, 0)
-    model, solution = found.model, found.solution
-    bases = tuple(data.restore(mode, basis, 0.0, 0.0) for mode, basis in enumerate(model.bases))
-    tensor = Tucker(model.core * data.unit, list(bases)).dense()
+        result = Restored(tensor, bases, 0.0, objective.evaluate(empty).value, "none", True, 0)
+    else:
+        solution, objective = found.solution, found.solution.objective
+        bases = tuple(data.restore(mode, basis, 0.0, 0.0) for mode, basis in enumerate(found.model.bases))
+        tensor, progress = (
+            Tucker(found.model.core * data.unit, list(bases)).dense(),
+            (solution.converged, solution.n_iter),
+        )
+        result = Restored(tensor, bases, 0.0, solution.values[-1], objective.loss.name, *progress, found.doubtful)
     if data.count < array.size:
         gaps = np.isnan(array) if mask is None else np.isnan(array) | mask
-        tensor[gaps & _undetermined(data, model.core.shape)] = np.nan
+        tensor[gaps & _undetermined(data, result.ranks)] = np.nan
     if blank is not None:
         tensor[blank] = 0
-    value, loss = solution.values[-1] * data.unit * data.unit, solution.objective.loss.name
-    return Restored(
-        tensor,
-        bases,
-        sigma or math.sqrt(solution.objective.variance) * data.unit,
-        value,
-        loss,
-        solution.converged,
-        solution.n_iter,
-        found.doubtful,
-    )
+    level = sigma or math.sqrt(objective.variance) * data.unit
+    return replace(result, sigma=level, objective=result.objective * data.unit * data.unit)
 
 
 def _distinct_slices(array: Array, mask: Array | None, mode: int) -> tuple[Array, Array]:
@@ -84,12 +79,10 @@ def _distinct_slices(array: Array, mask: Array | None, mode: int) -> tuple[Array
 
     Short slices, and those of few values, can agree by chance and are all kept.
     """
-    slices, firsts, copies, seen = (
-        np.moveaxis(np.ma.array(array, mask=mask if mask is not None else np.ma.nomask), mode, 0),
-        [],
-        [],
-        {},
-    )
+    slices: Any = np.moveaxis(np.ma.array(array, mask=np.ma.nomask if mask is None else mask), mode, 0)
+    firsts: list[int] = []
+    copies: list[int] = []
+    seen: dict[bytes, int] = {}
     if (length := slices[0].size) < _LONG_SLICE:
         return np.arange(len(slices)), np.arange(len(slices))
     probe = np.unravel_index(np.random.default_rng(0).integers(length, size=_LONG_SLICE), slices.shape[1:])

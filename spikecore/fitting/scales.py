@@ -10,7 +10,7 @@ from spikecore.fitting.tail import quantiles
 
 _ROUNDS = 16
 _SETTLED = 0.02
-_LEAST_IN_A_SLICE, _FEW_SLICES = 20, 10
+_LEAST_IN_A_SLICE, FEW_SLICES = 20, 10
 # A slice may count for nearly nothing, but not for nearly everything.
 _LOG_RANGE = (math.log(1e-2), math.log(1e6))
 _SIGNIFICANT = 5  # Standard deviations. Even noise must hardly ever pass for uneven.
@@ -24,7 +24,7 @@ def slice_scales(shape: tuple[int, ...], entries: Entries, residuals: Array, lev
     """
     logs, indices = [np.zeros(size) for size in shape], entries.indices
     modes = [mode for mode, size in enumerate(shape) if 1 < size <= len(residuals) / _LEAST_IN_A_SLICE]
-    modes = [mode for mode in modes if shape[mode] >= _FEW_SLICES or shape[mode] * leverage < 0.5]
+    modes = [mode for mode in modes if shape[mode] >= FEW_SLICES or shape[mode] * leverage < 0.5]
     counts = {mode: np.bincount(indices[mode], minlength=shape[mode]).clip(min=1) for mode in modes}
     scaled = residuals
     for _ in range(_ROUNDS if modes else 0):

@@ -10,7 +10,6 @@ import numpy as np
 from spikecore.core.options import Array
 from spikecore.fitting.cp import CP, cp_parameters
 from spikecore.fitting.evidence import ROUGH, Candidate, further_component
-from spikecore.fitting.information import gram_without
 from spikecore.fitting.objective import Objective
 from spikecore.fitting.observed import Data
 from spikecore.fitting.refinement import refine
@@ -55,9 +54,9 @@ class Rough:
     next: Candidate
 
     @classmethod
-    def of(cls, model: CP, objective: Objective) -> "Rough":
+    def of(cls, model: CP, objective: Objective, *, thorough: bool = False) -> "Rough":
         scores = Scores.of(objective, objective.whiten(model))
-        return cls(model, objective, scores, further_component(objective, model, scores))
+        return cls(model, objective, scores, further_component(objective, model, scores, thorough=thorough))
 
     @property
     def leftover(self) -> bool:
@@ -77,7 +76,7 @@ class Search:
 
     def one_by_one(self, data: Data) -> Iterator[Rough]:
         """Ranks 0, 1, 2 and so on, each started from the last."""
-        rough = Rough.of(self.empty, pilot(data, self.empty, None))
+        rough = Rough.of(self.empty, pilot(data, self.empty, None), thorough=True)
         while True:
             self.report(f"rank {rough.model.rank}: the next component is {rough.next.strength:.2f} times the noise")
             yield rough
@@ -111,7 +110,7 @@ class Search:
         return solution, drift
 
     def choosing_rank(self) -> tuple[Rough, list[RankEvidence], bool]:
-        """The highest rank whose components all stand out, unless a lower one predicts clearly better.
+        """Add components while they stand out or help to predict, and keep the last rank that earned its place.
 
         Also returns whether the limit ended the search.
         """
@@ -121,11 +120,7 @@ class Search:
             strengths.append(rough.next.strength)
             rank, judge = rough.model.rank, gentle(data, rough.model, rough.objective)
             losses = held_out_losses(judge, fits)
-            best = min(losses, key=np.sum)
-            worthwhile = chosen and losses[-1].sum() < _WORTHWHILE * losses[chosen.model.rank].sum()
-            worthwhile = worthwhile and is_clearly_worse(losses[chosen.model.rank], losses[-1]) and losses[-1] is best
-            sound = strengths[rank] > 1 and not is_clearly_worse(losses[-1], best)
-            if chosen is None or worthwhile or (sound and not rough.model.entangled):
+            if chosen is None or _is_better_rank(rough.model, strengths[rank], losses, chosen.model.rank):
                 chosen = rough
             rewarding = rough.leftover or (rank and rough.next.dependent and is_clearly_worse(*losses[-2:]))
             full = rank == RANK_LIMIT or (rank and 2 * cp_parameters(data.shape, rank + 1) > data.count)
@@ -135,6 +130,18 @@ class Search:
         errors = [*held_out_errors(judge, fits), math.nan]
         path = [RankEvidence(rank, *pair) for rank, pair in enumerate(zip(strengths, errors, strict=True))]
         return chosen, path, bool(full and chosen is rough and rewarding)
+
+
+def _is_better_rank(model: CP, strength: float, losses: list[Array], so_far: int) -> bool:
+    """`losses` has the held-out losses of every rank up to the model's."""
+    best = min(losses, key=np.sum)
+    if (
+        losses[-1] is best
+        and best.sum() < _WORTHWHILE * losses[so_far].sum()
+        and is_clearly_worse(losses[so_far], best)
+    ):
+        return True
+    return strength > 1 and not model.entangled and not is_clearly_worse(losses[-1], best)
 
 
 Fit = TypeVar("Fit", Rough, Solution[CP])
@@ -149,8 +156,6 @@ def _better(first: Fit, second: Fit) -> Fit:
 
 
 def _importance(model: CP) -> Array:
-    """The part of each component that the others cannot stand in for; 0 if it only describes an outlying slice."""
-    cosines = gram_without([factor.T @ factor for factor in model.factors])
-    own = np.abs(model.weights) / np.sqrt(np.linalg.inv(cosines + 1e-9 * np.eye(model.rank)).diagonal())
+    """Each component's own weight; 0 if it only describes an outlying slice."""
     confined = [np.max(factor**2, axis=0) > _ONE_SLICE for factor in model.factors if len(factor) > 2 * model.rank]
-    return np.where(np.any(confined, axis=0), 0, own)
+    return np.where(np.any(confined, axis=0), 0, model.own_weights)

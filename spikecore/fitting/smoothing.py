@@ -8,7 +8,7 @@ import numpy as np
 
 from spikecore.core.options import Array
 from spikecore.fitting.cp import CP
-from spikecore.fitting.evidence import ROUGH
+from spikecore.fitting.evidence import ROUGH, is_small
 from spikecore.fitting.objective import Model, Objective, Point
 from spikecore.fitting.observed import Data
 from spikecore.fitting.refinement import refine
@@ -17,9 +17,11 @@ from spikecore.fitting.solver import Solution
 from spikecore.fitting.subspaces import adapted, new_directions, pruned, shrunk, within
 from spikecore.fitting.tucker import Tucker
 from spikecore.fitting.tuning import gentle, pilot, settle
-from spikecore.fitting.validation import held_out_losses, held_out_variance, is_clearly_worse, with_held_out
+from spikecore.fitting.validation import can_spare, held_out_losses, held_out_variance, is_clearly_worse, with_held_out
 
-_ROUNDS, _STEPS_A_ROUND = 20, 2
+_ROUNDS = 20
+_WORK = 2**19  # Entries times iterations in a round. A large tensor gets two iterations.
+_MUCH = 0.1  # Removing more than this share of the fit's energy is worth a warning if it has structure.
 _PRECISION = 0.15  # In standard errors. Stopping there adds 1% to the error.
 _SETTLED = 0.05  # A round that changes the parameters by less than this share is the last.
 _GROWTH = 2.5  # The most by which a round may multiply the parameters before the held-out entries check it.
@@ -47,32 +49,40 @@ class Smoother:
     def run(self, max_iter: int) -> Smoothed | None:
         """None if nothing stands out of the noise."""
         training, shape = with_held_out(self.data), self.data.shape
-        objective = _monotone(training, CP.empty(shape), None)
+        objective = _monotone(self.data, CP.empty(shape), None)
         zero = Tucker(np.zeros([1] * len(shape)), [np.eye(size, 1) for size in shape])
         best, model = None, self._grown(objective, objective.evaluate(zero))
+        steps = min(max(_WORK // self.data.size, 2), 30)
         for _ in range(_ROUNDS):
             if model is None:
                 break
-            solution = settle(training, model, _monotone, ROUGH, _STEPS_A_ROUND, objective)
+            data = training if model.parameters > _FEW * self.data.count else self.data
+            solution = settle(data, model, _monotone, ROUGH, steps, objective)
             objective = solution.objective
-            if best is not None:
-                old, new = held_out_losses(
-                    gentle(training, solution.model, objective), [*map(self._shrunk, (best, solution))]
-                )
-                # The held-out entries cannot confirm one weak component, but they would confirm many.
-                unchecked = model.parameters - best.model.parameters > _FEW * self.data.count
-                if is_clearly_worse(new, old) or (unchecked and new.sum() > old.sum()):
-                    break
+            # A model that has seen the held-out entries would have an unfair advantage.
+            if best is not None and best.objective.data is data is training and self._predicts_worse(solution, best):
+                break
             settled = best is not None and abs(model.parameters / best.model.parameters - 1) < _SETTLED
-            best, model = solution, None if settled else self._grown(objective, solution.point)
+            best = solution
+            if settled and (solution.converged or solution.model.parameters > _FEW * self.data.count):
+                break
+            model = self._grown(objective, solution.point) or (None if solution.converged else solution.model)
         if best is None:
             return None
         # A sharp loss needs additive noise, and entries to spare: it would fit one exactly for each parameter.
         objective = pilot(self.data, best.model, best.objective)
         approximate = objective.growth > 0 or best.model.parameters > _MANY * self.data.count
         solution = refine(self.data, best.model, objective, approximate, max_iter, _PRECISION)[0]
-        explained = np.sum(best.whitened.core**2) / (self.data.size * best.objective.variance)
-        return Smoothed(self._shrunk(solution), solution, model is not None and explained < 1)
+        removed = self.data.size * best.objective.variance > _MUCH * np.sum(best.whitened.core**2)
+        doubtful = model is not None and bool(removed) and _rank_one_search(best.objective, best.whitened).leftover
+        return Smoothed(self._shrunk(solution), solution, doubtful)
+
+    def _predicts_worse(self, solution: Solution[Tucker], best: Solution[Tucker]) -> bool:
+        """The held-out entries cannot confirm one weak component, but they would confirm many."""
+        judge = gentle(solution.objective.data, solution.model, solution.objective)
+        old, new = held_out_losses(judge, [self._shrunk(best), self._shrunk(solution)])
+        many = solution.model.parameters - best.model.parameters > _FEW * self.data.count
+        return is_clearly_worse(new, old) or bool(many and new.sum() > old.sum())
 
     def _level(self, data: Data, variance: float) -> float:
         """The noise in an entry of the core."""
@@ -90,7 +100,7 @@ class Smoother:
         target = old.predict((slice(None),) * pulls.ndim, data.dtype)
         target += pulls * (data.size / data.count)
         new = old
-        if found := new_directions(pulls, known):
+        if found := None if is_small(data) and not old.core.any() else new_directions(pulls, known):
             mode, vectors = found
             bases = [_joined(known[k], vectors) if k == mode else None for k in range(pulls.ndim)]
             new = adapted(target, bases, level, 1, self.ranks)
@@ -100,21 +110,27 @@ class Smoother:
         elif old.core.any():
             new = adapted(target, old.bases, level, 1, self.ranks)
             new = new if self.ranks else pruned(new, level)
-        if new is old or not (_is_larger(new, old) or found or self.ranks):
+        exact = objective.variance <= (100 * np.finfo(data.dtype).eps * np.abs(old.core).max()) ** 2
+        if new is old or not (exact or _is_larger(new, old) or found or self.ranks):
             # A component may be too weak, too small or too concentrated for an unfolding to show.
-            rough = Rough.of(empty := CP.empty(data.shape), pilot(_residuals(objective, old), empty, None))
+            rough = _rank_one_search(objective, old)
             if rough.leftover or self.ranks:
                 extra = objective.whiten(rough.next.model)
                 target += extra.predict((slice(None),) * pulls.ndim, data.dtype) - pulls * (data.size / data.count)
                 new = adapted(target, list(map(_joined, known, extra.factors)), level, 1, self.ranks)
+        same = new.core.shape == old.core.shape and new.core.any() == old.core.any()
+        if same:
+            return None
         if not self.ranks:
-            # Gaps fake directions until the model fills them well, so with gaps the ranks grow slowly.
+            # Gaps and clipping fake directions until the model is close, so only a large, whole tensor may leap.
             had = np.array([basis.shape[1] for basis in known])
             budget = max(_GROWTH * old.parameters, _FEW * data.count, min(8 * sum(data.shape), _MANY * data.count))
-            budget = min(budget, max(_MOST * data.count, old.parameters))
-            new = within(new, budget, data.shape if data.complete else (had + 1 + had // 2).tolist())
-        same = new.core.shape == old.core.shape and new.core.any() == old.core.any()
-        return None if same else objective.unwhiten(new)
+            # A tiny tensor needs most of its entries for any model, and has none to check with.
+            budget = min(budget, max(_MOST * data.count, old.parameters)) if can_spare(data) else 2 * _MOST * data.count
+            new = within(
+                new, budget, data.shape if data.complete and data.size > _WORK else (had + 1 + had // 2).tolist()
+            )
+        return objective.unwhiten(new)
 
 
 def _is_larger(new: Tucker, old: Tucker) -> bool:
@@ -132,7 +148,9 @@ def _monotone(data: Data, model: Model, before: Objective | None) -> Objective:
     return replace(objective, loss=replace(objective.loss, cap=max(cap, objective.loss.cap)))
 
 
-def _residuals(objective: Objective, whitened: Tucker) -> Data:
+def _rank_one_search(objective: Objective, whitened: Tucker) -> Rough:
+    """Look for one component in the model's residuals."""
     data, everything = objective.data, tuple(map(slice, objective.data.shape))
-    fitted = objective.unwhiten(whitened).predict(everything, data.dtype)
-    return Data(np.subtract(data.read(everything), fitted, out=fitted), counts=data.counts, seed=data.seed)
+    fitted, empty = objective.unwhiten(whitened).predict(everything, data.dtype), CP.empty(data.shape)
+    left = Data(np.subtract(data.read(everything), fitted, out=fitted), counts=data.counts, seed=data.seed)
+    return Rough.of(empty, pilot(left, empty, None), thorough=not whitened.core.any())

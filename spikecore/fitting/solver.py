@@ -36,14 +36,14 @@ def minimise(objective: Objective, start: M, precision: float, max_iter: int) ->
             propose, damping = step(point), dampings[number]
             while damping <= _MOST_DAMPING:
                 model, promise = propose(damping)
-                if promise <= negligible / len(steps) and (damping or len(values) > 1):
+                if promise <= negligible / (10 * len(steps)):
                     break
                 trial = objective.evaluate(model)
                 kept = (point.value - trial.value) / promise if promise > 0 else 0.0
                 point = min(point, trial, key=lambda point: point.value)
                 if kept > 0.5:
                     damping = damping / 10 if damping >= _LEAST_DAMPING else 0.0
-                elif kept < 0.25:
+                elif not kept >= 0.25:
                     damping = max(8 * damping, _LEAST_DAMPING)
                 if kept > 0 or promise <= negligible:
                     break

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spikecore.core.kernels import gram, project
+from spikecore.core.kernels import project
+from spikecore.core.modes import multiply, unfold
 from spikecore.core.options import Array
+from spikecore.core.shares import gram_until_clear
 from spikecore.core.singular import left_singular, top_eigenpairs
 from spikecore.core.tensor import Tensor
 from spikecore.fitting.cp import CP
@@ -15,10 +17,9 @@ from spikecore.fitting.losses import Huber
 from spikecore.fitting.objective import Model, Objective, share_out
 from spikecore.fitting.observed import Data
 from spikecore.fitting.solver import minimise
-from spikecore.core.modes import multiply, unfold
 
 _LARGEST_GRAM = 800
-_RANDOM_STARTS, _CORE_STEPS = 4, 60
+_RANDOM_STARTS, _CORE_STEPS, _CORE_PRECISION = 4, 60, 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ def subspaces(scores: Tensor, count: int) -> Iterator[tuple[list[Array], Array]]
     longest = int(np.argmax(shape))
     for mode in [*sorted(wide, key=lambda k: -shape[k]), *[longest] * (longest not in wide)]:
         if mode in wide:
-            matrix = gram(scores, [mode])
+            matrix = gram_until_clear(scores, mode, max(count - 1, 1))
             basis = _without_the_diagonal(matrix, min(count, shape[mode]))
         else:
             basis = left_singular(scores, [mode], min(count, shape[mode], scores.size // shape[mode]))
@@ -84,14 +85,16 @@ def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator) ->
     """All components at once: the best least-squares CP model of the core from a few random starts."""
     bases, core = next(subspaces(scores.tensor, rank + 1))
     objective = Objective(Data(core), Huber(level=math.inf, cap=math.inf), variance=scores.variance)
-    spread, best = np.full(rank, np.linalg.norm(core) / rank), None
+    weights, found = np.full(rank, np.linalg.norm(core) / rank), []
     for _ in range(_RANDOM_STARTS):
-        start = CP.empty(core.shape).with_factors(spread, [rng.standard_normal((size, rank)) for size in core.shape])
-        solution = minimise(objective, replace(start, weights=spread), 0.1, _CORE_STEPS)
-        best = min(best or solution, solution, key=lambda solution: solution.values[-1])
-        if 2 * best.values[-1] < 2 * scores.variance * sum(scores.tensor.shape):  # Only the core's noise is left.
+        start = CP.empty(core.shape).with_factors(weights, [rng.standard_normal((size, rank)) for size in core.shape])
+        found.append(minimise(objective, replace(start, weights=weights), _CORE_PRECISION, _CORE_STEPS))
+        best, *others = sorted(found, key=lambda solution: solution.values[-1])
+        # It is enough if only the core's noise is left, or if a second start ends in the same place.
+        if best.values[-1] < scores.variance * sum(scores.tensor.shape) or (
+            others and others[0].values[-1] < 1.05 * best.values[-1]
+        ):
             break
-    assert best is not None
     factors = [basis @ factor for basis, factor in zip(bases, best.model.factors, strict=True)]
     return feasible(like, best.model.weights * scores.unit, factors)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from spikecore.core.kernels import gram
+from spikecore.core.kernels import gram, outer
 from spikecore.core.modes import multiply, unfold
 from spikecore.core.options import Array
 from spikecore.core.singular import noise_edge
@@ -24,8 +24,8 @@ _NEIGHBOURS = 3  # In judging an entry of the core, those around it count this m
 def new_directions(pulls: Array, known: Sequence[Array]) -> tuple[int, Array] | None:
     """A mode, and the eigenvectors that stand out of its unfolding of the pulls.
 
-    The noise need not be white: each slice is scaled to unit length, and the rest of the spectrum says how many independent
-    columns the unfolding is worth.
+    The noise need not be white: each slice is scaled to unit length, and the rest of the spectrum says how many
+    independent columns the unfolding is worth.
     """
     shape = pulls.shape
     for mode in sorted(range(pulls.ndim), key=lambda k: -shape[k]):
@@ -36,16 +36,14 @@ def new_directions(pulls: Array, known: Sequence[Array]) -> tuple[int, Array] | 
         lengths = np.sqrt(matrix.diagonal()).clip(min=1e-30)[:, None]
         outside = np.linalg.qr(known[mode] / lengths, mode="complete")[0][:, -size:] / lengths
         values, vectors = np.linalg.eigh(outside.T @ matrix @ outside)
-        values, count = values[::-1], 0
         # Several equal components hide each other, so the last that stands out of those below it counts.
-        for index in range(max(size - 3, 1)):
-            rest = values[index + 1 :]
-            level = max(float(rest.mean()), 1e-12)
-            columns = min(len(rest) * level**2 / max(float(rest.var()), 1e-30), length - index)
-            if values[index] > level * noise_edge(size - index, columns, _MARGIN) ** 2 / columns:
-                count = index + 1
-        if count:
-            return mode, lengths**2 * outside @ vectors[:, ::-1][:, :count]
+        below = np.arange(min(3, size - 1), size)
+        means = (np.cumsum(values)[below - 1] / below).clip(min=1e-12)
+        variances = (np.cumsum(values**2)[below - 1] / below - means**2).clip(min=1e-30)
+        columns = np.minimum(below * means**2 / variances, length - size + below + 1)
+        edges = np.array([noise_edge(rows + 1, width, _MARGIN) for rows, width in zip(below, columns, strict=True)])
+        if (standing := below[values[below] > means * edges**2 / columns]).size:
+            return mode, lengths**2 * outside @ vectors[:, standing[0] :]
     return None
 
 
@@ -54,7 +52,7 @@ def adapted(
 ) -> Tucker:
     """Orthogonal iteration that keeps, in each mode, the directions above the noise, or else `ranks` of them.
 
-    A basis of None is not yet known. `sigma` then still includes the signal, so every mode keeps `least` directions.
+    A basis of None is not yet known. Every mode keeps at least `least` directions.
     """
     bases = list(bases)
     unknown = sorted((k for k, basis in enumerate(bases) if basis is None), key=lambda k: target.shape[k])
@@ -85,7 +83,7 @@ def pruned(model: Tucker, sigma: float) -> Tucker:
         ranks, squares = np.array(model.core.shape), (model.core / sigma) ** 2
         for modes in itertools.product([1, 0], repeat=len(ranks)):
             if sum(modes) > 1 and (kept := ranks - modes).all():
-                lost = squares.sum(where=(np.indices(ranks).T >= kept).any(axis=-1).T)
+                lost = squares.sum(where=outer([np.arange(r) < k for r, k in zip(ranks, kept, strict=True)]) == 0)
                 if lost < (np.sqrt(model.shape - ranks) @ modes) ** 2 + _CORE_ENTRY * (ranks.prod() - kept.prod() - 1):
                     model = within(model, math.inf, kept.tolist())
                     break
@@ -100,9 +98,8 @@ def within(model: Tucker, parameters: float, ranks: Sequence[int]) -> Tucker:
     while tucker_parameters(model.shape, kept.tolist()) > parameters and kept.max() > 1:
         # A direction's worth is its energy for each parameter that it costs.
         costs = model.shape + kept.prod() / kept
-        kept[
-            np.argmin([e[r - 1] / cost if r > 1 else np.inf for e, r, cost in zip(energies, kept, costs, strict=True)])
-        ] -= 1
+        worths = [e[r - 1] / cost if r > 1 else np.inf for e, r, cost in zip(energies, kept, costs, strict=True)]
+        kept[np.argmin(worths)] -= 1
     bases = [basis[:, :rank] for basis, rank in zip(model.bases, kept, strict=True)]
     return compact(Tucker(model.core[tuple(map(slice, kept))], bases))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -21,9 +21,10 @@ Tuner: TypeAlias = Callable[[Data, Model, Objective | None], Objective]
 
 _EXCUSABLE = 0.1  # Noise so dependent that one component holds more than this share of it is itself of low rank.
 _MOST_LEVERAGE = 0.9  # An entry that the model follows more closely than this says nothing about the noise.
-_OUTLYING = 10  # A slice is outlying past this many times the misfit that its fitted values call for.
+_REACHES = (4, 2, 1, 0.5, 0.25)  # The gentle loss's levels, in 95th percentiles of the residuals.
+_AFFORDABLE = 0.01  # The squared error, relative to the signal, that it may cost.
 _ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER = 2000, 30  # With fewer, a learned score would fit the noise.
-_SCALE_ERROR = 1  # The variance of an estimated log scale, times the entries that it rests on.
+_WORTH_LEARNING = 0.98  # The variance, over Huber's, below which the slower loss is used.
 _MOST_ROUNDS = 15
 
 
@@ -88,14 +89,14 @@ class Residuals:
         return slice_scales(self.data.shape, self.entries[self.noisy], values[self.noisy], leverage)
 
     def objective(
-        self, scales: list[Array] | None, kind: type[Huber], slack: float, *, grows: bool = True
+        self, scales: list[Array] | None, tuned: Callable[[Array, Tail, float], Huber], *, grows: bool = True
     ) -> Objective:
         divisor = self.entries.product(scales) if scales else 1.0
         values, fitted = self.values / divisor, self.fitted / divisor
         growth = growth_rate(values[self.noisy], fitted[self.noisy], self.rounding) if grows else 0.0
         widening = 1 + growth * np.abs(fitted)
         floor = self.floor(values := values / widening)
-        loss = kind.tuned(values, Tail.of(values, floor), floor, slack)
+        loss = tuned(values, Tail.of(values, floor), floor)
         variance = float(np.mean((widening * loss(values - loss.centre)[1] / loss.slope) ** 2)) / self.share
         loss, gross = replace(loss, slope=loss.slope * self.share, variance=loss.variance / self.share), self.gross
         if not scales and not growth:  # One cap then serves for all entries.
@@ -114,7 +115,7 @@ def pilot(data: Data, model: Model, before: Objective | None, *, grows: bool = T
     """Huber's loss for the search. A mean that could be chance must not pass for a constant signal."""
     residuals = Residuals.of(data, model, before, data.few)
     slack = 3 + noise_ceiling(data.shape) * math.sqrt(len(data.few.values) / data.count)
-    return residuals.objective(residuals.scales(residuals.values), Huber, slack, grows=grows)
+    return residuals.objective(residuals.scales(residuals.values), partial(Huber.tuned, slack=slack), grows=grows)
 
 
 def gentle(data: Data, model: Model, before: Objective | None) -> Objective:
@@ -128,49 +129,69 @@ def gentle(data: Data, model: Model, before: Objective | None) -> Objective:
     ones, power = [np.ones(size) for size in data.shape], (1 - 1 / max(model.rank, 1)) / 2
     plain = (power and residuals.scales(residuals.values)) or ones
     relative = residuals.scales(residuals.values / (1 + growth * np.abs(residuals.fitted))) or ones
-    scales = [np.where(r > _OUTLYING, np.maximum(r, s**power), s**power) for s, r in zip(plain, relative, strict=True)]
-    return residuals.objective(scales if any(np.ptp(scale) for scale in scales) else None, Gentle, 0.0)
+    scales = [np.where(_outlying(r), np.maximum(r, s**power), s**power) for s, r in zip(plain, relative, strict=True)]
+    energy = data.count * float(np.mean((residuals.fitted / residuals.entries.product(scales)) ** 2))
+    uneven = scales if any(np.ptp(scale) for scale in scales) else None
+    objectives = (residuals.objective(uneven, partial(Gentle.reaching, reach=reach)) for reach in _REACHES)
+    objective = next(objectives)
+    # In very heavy tails least squares would cost the signal, so the loss narrows for as long as that helps.
+    while model.parameters * objective.variance > _AFFORDABLE * energy:
+        if (narrower := next(objectives, objective)).variance > 0.8 * objective.variance:
+            break
+        objective = narrower
+    return objective
+
+
+def _outlying(scales: Array) -> Array:
+    """Ten times the misfit that the fitted values call for, and far outside the range of the other slices."""
+    return np.log(scales) > max(math.log(10), 4 * spread(np.log(scales)))
 
 
 def efficient(data: Data, model: Model, before: Objective | None) -> Objective:
     """For independent noise: the learned loss where it can be had and is worth a slower pass, or else Huber's."""
     uneven = before is not None and before.scales is not None
     residuals = Residuals.of(data, model, before, data.many if uneven else data.few)
-    huber = residuals.objective(residuals.scales(residuals.values), Huber, 0.0)
+    huber = residuals.objective(residuals.scales(residuals.values), partial(Huber.tuned, slack=0.0))
     if not data.additive or data.count < max(_ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER * model.parameters):
         return huber
     if huber.loss.variance <= residuals.rounding**2:
         return huber
     # The residuals are blurred by the errors of the fit, where it is large, and by those of the slices' scales.
     sizes = (residuals.fitted / (residuals.entries.product(huber.scales) if huber.scales else 1)) ** 2
-    blur = (
-        min((before or huber).loss.variance, huber.loss.variance)
-        * float(sizes @ residuals.leverage)
-        / (sizes.sum() or 1)
-    )
-    terms = huber.at(whitened := huber.whiten(model), data.many)
-    values, estimated = terms.centred + huber.loss.centre, sum(len(s) for s in huber.scales or [] if np.ptp(s))
-    blur = math.sqrt(blur + _SCALE_ERROR * spread(terms.centred) ** 2 * estimated / len(values))
+    leverage = float(sizes @ residuals.leverage / (sizes.sum() or 1))
+    blur = min((before or huber).loss.variance, huber.loss.variance) * leverage
+    whitened = huber.whiten(model)
+    # A small sample shows whether there is anything to learn.
+    if _learned(huber, whitened, blur, data.few)[1] > _WORTH_LEARNING:
+        return huber
+    loss, gain = _learned(huber, whitened, blur, data.many)
+    learned = replace(huber, loss=loss, variance=huber.variance * loss.variance / huber.loss.variance)
+    return learned if gain < _WORTH_LEARNING else huber
+
+
+def _learned(huber: Objective, whitened: Model, blur: float, entries: Entries) -> tuple[Learned, float]:
+    """The loss, and its variance over Huber's on the same entries."""
+    data, terms = huber.data, huber.at(whitened, entries)
+    values, scales = terms.centred + huber.loss.centre, sum(len(s) for s in huber.scales or [] if np.ptp(s))
     tail = Tail.of(values, huber.loss.largest_psi / 4)
     # An error in a slice's scale shifts the score of skewed noise there, and positive factors take that for signal.
-    blind = huber.scales is not None and tail.skewed and whitened.share_of_a_constant(data) > 0.01
-    loss = Learned.tuned(values, tail, blur, blind_to_scale=blind)
+    blind = bool(scales) and tail.skewed and whitened.share_of_a_constant(data) > 0.01
+    blur += spread(terms.centred) ** 2 * scales / len(data.many.values) if scales else 0
+    loss = Learned.tuned(values, tail, math.sqrt(blur), blind_to_scale=blind)
     # Where the noise has atoms, the fit is only as exact as the table's cells.
-    loss = replace(
-        loss, variance=loss.variance + loss.cell**2 * data.count / max(model.parameters, sum(data.shape)) / 4
-    )
-    gain = loss.variance * np.mean((terms.psi == terms.centred)) ** 2 / np.mean(terms.psi**2)
-    return (
-        replace(huber, loss=loss, variance=huber.variance * loss.variance / huber.loss.variance)
-        if 0 < gain < 0.98
-        else huber
-    )
+    variance = loss.variance + loss.cell**2 * data.count / max(whitened.parameters, sum(data.shape)) / 4
+    gain = variance * np.mean(terms.psi == terms.centred) ** 2 / np.mean(terms.psi**2)
+    return replace(loss, variance=variance), float(gain) if gain > 0 else math.inf
+
+
+def _log_scales(objective: Objective) -> Array:
+    return np.log(np.concatenate(objective.scales or [np.ones(sum(objective.data.shape))]))
 
 
 def settle(
     data: Data, model: M, tune: Tuner, precision: float, max_iter: int, before: Objective | None = None
 ) -> Solution[M]:
-    """Tune and solve in turn, until solving no longer changes the residuals and tuning no longer sharpens the loss."""
+    """Tune and solve in turn, until neither the residuals nor the objective change any more."""
     n_iter = 0
     for _ in range(_MOST_ROUNDS):
         objective = tune(data, model, before)
@@ -178,7 +199,8 @@ def settle(
         model, n_iter = solution.model, n_iter + solution.n_iter
         changed = solution.values[0] - solution.values[-1] > 0.01 * data.count * objective.variance
         sharper = isinstance(objective.loss, Learned) and before and objective.variance < before.variance / 3
-        if not (unsettled := changed or sharper) or n_iter >= max_iter:
+        rescaled = objective.scales and np.abs(_log_scales(objective) - _log_scales(before or objective)).max() > 0.2
+        if not (unsettled := changed or sharper or rescaled) or n_iter >= max_iter:
             solution = replace(solution, converged=solution.converged and not unsettled)
             break
         before = objective

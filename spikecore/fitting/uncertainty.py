@@ -11,7 +11,9 @@ from spikecore.fitting.evidence import inflation
 from spikecore.fitting.information import Covariance
 from spikecore.fitting.objective import Objective, share_out
 from spikecore.fitting.products import contract_slabs
+from spikecore.fitting.scales import FEW_SLICES
 from spikecore.fitting.solver import Solution
+from spikecore.fitting.tuning import noise_ceiling
 
 _DENSE = 2500  # Up to this many unknowns, the information follows the gaps exactly.
 _UNDETERMINED = 1e8  # A variance this many times that in a complete tensor means that the data do not decide.
@@ -23,6 +25,7 @@ class Assessment:
     model: CP
     weight_errors: Array
     errors: list[Array]
+    faint: tuple[int, ...] = ()  # The components that noise alone could have produced.
 
 
 def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Assessment:
@@ -77,24 +80,31 @@ def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Ass
     )
     weight_errors = np.where(raw.weights == 0, np.inf, relative) * np.abs(raw.weights).clip(min=1e-300) / shrinkage
     # The relative scale of islands enters every unit factor of their modes, and a matrix's factors can be rotated.
-    rotates = model.rank > 1 and sum(size > 1 for size in data.shape) == 2
-    if unknown := [k for k in modes if rotates or any(k in island for island in data.islands)]:
+    if unknown := [k for k in modes if model.rotates or any(k in island for island in data.islands)]:
         weight_errors, errors = (
             weight_errors + np.inf,
             [e + np.inf if k in unknown else e for k, e in enumerate(errors)],
         )
-    return Assessment(replace(raw, weights=raw.weights * shrinkage), weight_errors, errors)
+    faint = np.flatnonzero(
+        model.own_weights**2 * seen.prod(axis=0) < objective.variance * noise_ceiling(data.shape) ** 2
+    )
+    return Assessment(replace(raw, weights=raw.weights * shrinkage), weight_errors, errors, tuple(faint.tolist()))
 
 
 def _noise_levels(objective: Objective, model: CP) -> tuple[list[Array], Array]:
     """The variance of the pulls as each row of each factor feels it, and as each weight does."""
     data, squares = objective.data, [factor**2 for factor in model.factors]
+    if objective.loss.name != "gentle" and not objective.growth and min(data.shape) >= FEW_SLICES:
+        # The scales have accounted for any unevenness, so this pass could only add noise.
+        return [np.full(square.shape, objective.variance) for square in squares], np.full(
+            model.rank, objective.variance
+        )
 
     def sums(numbers: range) -> list[Array]:
         pulls = ((box, np.square(pull, out=pull)) for box, pull in objective.pulls(model, numbers, []))
         return contract_slabs(pulls, squares, range(len(squares)))
 
-    felt = [sum(parts) / objective.loss.slope**2 for parts in zip(*share_out(data, sums), strict=True)]
+    felt = [np.sum(parts, axis=0) / objective.loss.slope**2 for parts in zip(*share_out(data, sums), strict=True)]
     present = ((box, data.slab(number)[1]) for number, box in enumerate(data.boxes))
     seen = (
         [np.ones_like(rows) for rows in felt] if data.complete else contract_slabs(present, squares, range(len(felt)))

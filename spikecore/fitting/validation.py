@@ -11,11 +11,17 @@ from spikecore.fitting.objective import Model, Objective
 from spikecore.fitting.observed import Data, Entries
 
 _SHARE, _MOST = 0.1, 2**14
+_LEAST = 100  # Fewer entries could tell nothing, and a tensor so small cannot spare them.
+
+
+def can_spare(data: Data) -> bool:
+    return _SHARE * data.count >= _LEAST
 
 
 def with_held_out(data: Data) -> Data:
     entries = data.few
     count = min(int(_SHARE * data.count), _MOST, len(entries.values) // 2)
+    count = count if can_spare(data) else 0
     return replace(data, held_out=entries[np.random.default_rng(data.seed).choice(len(entries.values), count, False)])
 
 
@@ -34,7 +40,8 @@ def held_out_errors(judge: Objective, models: Sequence[Model]) -> list[float]:
 
 def held_out_variance(objective: Objective, whitened: Model) -> float:
     """That of the pulls, where the model cannot have absorbed any of the noise."""
-    assert objective.data.held_out is not None
+    if objective.data.held_out is None:
+        return 0.0
     pulls = objective.at(whitened, objective.data.held_out).pulls / objective.loss.slope
     return float(np.mean(pulls**2)) if pulls.size else 0.0
 

@@ -49,3 +49,39 @@ def pyttb_huber(X: Array, noise: Array, *, spectral_start: bool = True) -> list[
     loss = (partial(huber, threshold=threshold), partial(huber_grad, threshold=threshold), -np.inf)
     model = quietly(pyttb.gcp_opt, pyttb.tensor(X), 1, loss, LBFGSB(maxiter=60), init=start, printitn=0)[0]
     return [matrix[:, 0] for matrix in model.factor_matrices]
+
+
+def _huber_threshold(values: Array) -> float:
+    """1.345 standard deviations, as the interquartile range gives them."""
+    return 1.345 * float(np.ptp(np.nanquantile(values, [0.25, 0.75]))) / 1.349
+
+
+def _masked_parafac(X: Array, rank: int, init: Any) -> Any:
+    from tensorly.decomposition import parafac
+
+    mask = ~np.isnan(X) if np.isnan(X).any() else None
+    options = {"svd": "randomized_svd", "random_state": 0, "tol": 1e-7, "n_iter_max": 200}
+    return quietly(parafac, np.nan_to_num(X), rank, init=init, mask=mask, **options)
+
+
+def _clipped_start(X: Array, rank: int) -> Any:
+    level = 3 * _huber_threshold(X)
+    return _masked_parafac(X.clip(-level, level), rank, "svd")
+
+
+def tensorly_masked_cp(X: Array, true_rank: int) -> list[Array]:
+    """`parafac` on the entries that are not NaN, from its own fit to the clipped entries."""
+    return list(_masked_parafac(X, true_rank, _clipped_start(X, true_rank)).factors)
+
+
+def pyttb_huber_cp(X: Array, true_rank: int, noise: Array) -> list[Array]:
+    """`gcp_opt` as in `pyttb_huber`, at any rank and with gaps, from `parafac` on the clipped entries."""
+    import pyttb
+    from pyttb.gcp.handles import huber, huber_grad
+    from pyttb.gcp.optimizers import LBFGSB
+
+    threshold, (weights, matrices) = _huber_threshold(noise), _clipped_start(X, true_rank)
+    loss = (partial(huber, threshold=threshold), partial(huber_grad, threshold=threshold), -np.inf)
+    options = {"init": pyttb.ktensor(matrices, weights), "mask": pyttb.tensor(1.0 - np.isnan(X)), "printitn": 0}
+    model = quietly(pyttb.gcp_opt, pyttb.tensor(np.nan_to_num(X)), true_rank, loss, LBFGSB(maxiter=200), **options)[0]
+    return list(model.factor_matrices)

@@ -8,7 +8,7 @@ import numpy as np
 from spikecore.core.modes import singular_values
 from spikecore.core.options import Array
 from spikecore.core.singular import noise_edge
-from spikecore.papers.denoising.projections import Projections
+from spikecore.papers.convex.projections import Projections
 
 
 def suggested_penalty(shape: Sequence[int], ranks: Sequence[int], sigma: float) -> float:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecore.core.options import Array
 from spikecore.core.modes import shrink, singular_values
-from spikecore.papers.denoising.projections import Projections, squared_norm
+from spikecore.core.options import Array
+from spikecore.papers.convex.projections import Projections, squared_norm
 
 _HISTORY = 6
 _STEPS_A_CHECK = 3

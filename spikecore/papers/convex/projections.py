@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from spikecore.core.kernels import project
+from spikecore.core.modes import multiply, multiply_all, singular_values
 from spikecore.core.options import Array
 from spikecore.core.tensor import SLAB, Tensor
-from spikecore.core.modes import multiply, multiply_all, singular_values
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""The convex problems of `spikecore.denoise`: nuclear norms of tensors, after Zheng and Tomioka."""

@@ -1,1 +1,0 @@
-"""The parts of `spikecore.denoise`: nuclear norms of tensors, after Zheng and Tomioka."""
