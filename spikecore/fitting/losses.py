@@ -133,9 +133,9 @@ class Learned(Loss):
     def _within_cap(self, centred: Array) -> tuple[Array, Array]:
         position = centred - self.start
         position *= 1 / self.cell
-        index = position.clip(0, _CELLS - 1, out=position).astype(np.intp)
-        psi = self.heights.astype(centred.dtype).take(index, mode="clip")
-        rho = self.intercepts.astype(centred.dtype).take(index, mode="clip")
+        index = position.clip(0, _CELLS - 1, out=position).astype(np.int32).astype(np.intp)  # Faster than at once.
+        psi = self.heights.astype(centred.dtype).take(index, mode="wrap")
+        rho = self.intercepts.astype(centred.dtype).take(index, mode="wrap")
         rho += np.multiply(psi, centred, out=position)
         return rho, psi
 

@@ -95,7 +95,7 @@ class Objective:
         return [1 / scale for scale in self.scales or []]
 
     @cached_property
-    def _dtype(self) -> np.dtype:
+    def dtype(self) -> np.dtype:
         """Residuals are formed in the faster type too, unless its rounding would come near the noise."""
         faint = self.variance < (1e-3 * spread(self.data.few.values)) ** 2
         return self.data.dtype if faint else self.data.precision
@@ -103,8 +103,8 @@ class Objective:
     def in_box(self, model: Model, number: int) -> Terms:
         data, box, inverse = self.data, self.data.boxes[number], None
         if self.scales:
-            inverse = outer([part[cut].astype(self._dtype) for part, cut in zip(self._inverses, box, strict=True)])
-        values, fitted = data.slab(number)[0].astype(self._dtype, copy=False), model.predict(box, self._dtype)
+            inverse = outer([part[cut].astype(self.dtype) for part, cut in zip(self._inverses, box, strict=True)])
+        values, fitted = data.slab(number)[0].astype(self.dtype, copy=False), model.predict(box, self.dtype)
         reference = self.reference.predict(box, data.precision) if self.reference else None
         return self._terms(values, inverse, fitted, reference, data.precision)
 

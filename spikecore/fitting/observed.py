@@ -14,7 +14,7 @@ from spikecore.core.kernels import other_modes
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box, Tensor
 
-_SLAB = 2**18  # Entries worked on at a time: enough to outweigh Python's overhead, and still in the cache.
+_SLAB = 2**17  # Entries worked on at a time: enough to outweigh Python's overhead, and still in the cache.
 _SMALL = 2**21  # Up to this many entries, the slabs are converted once and kept.
 _SAMPLE = 2**17  # Enough residuals to learn a score from. A quarter of them tunes Huber's loss.
 _LARGEST = 1e12  # Entries are capped at this many typical ones: outliers either way, with finite squares.

@@ -9,10 +9,28 @@ import numpy as np
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
 
+_ONE_CORE = 250_000  # Multiplications.
+_MOST_PIECES = 8  # With more, the product is most of the work, and BLAS may as well share it out.
+
 
 @cache
 def _squarest_cut(shape: tuple[int, ...]) -> int:
     return min(range(1, len(shape)), key=lambda cut: max(math.prod(shape[:cut]), math.prod(shape[cut:])))
+
+
+def _product(left: Array, right: Array) -> Array:
+    """In pieces that OpenBLAS keeps on one core, since the slabs are already shared among the cores."""
+    (rows, inner), columns = left.shape, right.shape[1]
+    if (pieces := math.ceil(rows * inner * columns / _ONE_CORE)) <= 1 or pieces > _MOST_PIECES:
+        return np.dot(left, right)
+    out, step = np.empty((rows, columns), right.dtype), math.ceil(max(rows, columns) / pieces)
+    for start in range(0, max(rows, columns), step):
+        part = slice(start, start + step)
+        if rows >= columns:
+            np.dot(left[part], right, out=out[part])
+        else:
+            np.matmul(left, right[:, part], out=out[:, part])
+    return out
 
 
 def khatri_rao(factors: Sequence[Array], dtype: np.dtype) -> Array:
@@ -26,7 +44,7 @@ def khatri_rao(factors: Sequence[Array], dtype: np.dtype) -> Array:
 
 def sum_of_outer(factors: Sequence[Array], dtype: np.dtype) -> Array:
     cut = _squarest_cut(shape := tuple(map(len, factors)))
-    return np.dot(khatri_rao(factors[:cut], dtype).T, khatri_rao(factors[cut:], dtype)).reshape(shape)
+    return _product(khatri_rao(factors[:cut], dtype).T, khatri_rao(factors[cut:], dtype)).reshape(shape)
 
 
 def contract_slabs(
@@ -40,7 +58,7 @@ def contract_slabs(
         matrix = block.reshape(math.prod(block.shape[:cut]), -1)
         for run, far, side in ((range(cut), rows[cut:], matrix.T), (range(cut, order), rows[:cut], matrix)):
             if wanted := [mode for mode in run if mode in totals]:
-                partial = np.dot(khatri_rao(far, block.dtype), side)
+                partial = _product(khatri_rao(far, block.dtype), side)
             for mode in wanted:
                 image = partial
                 if before := rows[run.start : mode]:

@@ -97,7 +97,7 @@ class Smoother:
         data, old, (pulls,) = objective.data, point.model, point.downhill
         level = self._level(data, max(objective.variance, held_out_variance(objective, old)))
         known = [basis[:, : basis.shape[1] * old.core.any()] for basis in old.bases]
-        target = old.predict((slice(None),) * pulls.ndim, data.dtype)
+        target = old.predict((slice(None),) * pulls.ndim, objective.dtype)
         target += pulls * (data.size / data.count)
         new = old
         if found := None if is_small(data) and not old.core.any() else new_directions(pulls, known):
@@ -114,9 +114,10 @@ class Smoother:
         if new is old or not (exact or _is_larger(new, old) or found or self.ranks):
             # A component may be too weak, too small or too concentrated for an unfolding to show.
             rough = _rank_one_search(objective, old)
+            extra = objective.whiten(rough.next.model)
+            if rough.leftover:
+                target += extra.predict((slice(None),) * pulls.ndim, objective.dtype) - pulls * (data.size / data.count)
             if rough.leftover or self.ranks:
-                extra = objective.whiten(rough.next.model)
-                target += extra.predict((slice(None),) * pulls.ndim, data.dtype) - pulls * (data.size / data.count)
                 new = adapted(target, list(map(_joined, known, extra.factors)), level, 1, self.ranks)
         same = new.core.shape == old.core.shape and new.core.any() == old.core.any()
         if same:
@@ -151,6 +152,6 @@ def _monotone(data: Data, model: Model, before: Objective | None) -> Objective:
 def _rank_one_search(objective: Objective, whitened: Tucker) -> Rough:
     """Look for one component in the model's residuals."""
     data, everything = objective.data, tuple(map(slice, objective.data.shape))
-    fitted, empty = objective.unwhiten(whitened).predict(everything, data.dtype), CP.empty(data.shape)
+    fitted, empty = objective.unwhiten(whitened).predict(everything, objective.dtype), CP.empty(data.shape)
     left = Data(np.subtract(data.read(everything), fitted, out=fitted), counts=data.counts, seed=data.seed)
     return Rough.of(empty, pilot(left, empty, None), thorough=not whitened.core.any())
