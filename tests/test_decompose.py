@@ -77,6 +77,11 @@ def test_dependent_noise_adds_no_component():
     assert sc.decompose(truth + planted.autoregressive(SHAPE, 0, 0.7, 1)).rank == 2
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rounding_is_no_component(dtype):
+    assert sc.decompose(planted.components(SHAPE, [3e7, 2e7, 1e7], 0, 0.5)[0].astype(dtype)).rank == 3
+
+
 def test_fit_is_the_rank_one_case():
     X = planted_model(weights=[90])[0]
     spike, model = sc.fit(X), sc.decompose(X, 1)

@@ -77,6 +77,12 @@ def test_uneven_noise_and_a_few_outliers():
     assert error(sc.denoise(spoiled).tensor, TRUTH) < 1.05 * error(hooi(TRUTH + NOISE, (3, 3, 3)), TRUTH)
 
 
+def test_noise_correlated_along_one_mode_is_removed():
+    noises = [planted.autoregressive(SHAPE, mode, 0.5, mode) for mode in range(3)]
+    assert not any(quietly(sc.denoise, noise).detected for noise in noises)
+    assert all(error(sc.denoise(TRUTH + noise).tensor, TRUTH) < error(TRUTH + noise, TRUTH) / 3 for noise in noises)
+
+
 def test_what_the_data_cannot_determine_is_nan():
     Y = planted.with_gaps(TRUTH + NOISE, 0.1)
     Y[3], Y[:, 5], Y[0, 5, 0] = np.nan, np.nan, 1.0

@@ -56,11 +56,14 @@ class CP:
             return self.factors[self.only_mode].size
         return cp_parameters([len(factor) for factor in self.factors], self.rank)
 
+    def pairs_beyond(self, cosine: float) -> list[tuple[int, int]]:
+        """The pairs of components whose tensors are nearer than this to parallel, or to opposite."""
+        cosines = np.abs(gram_without([factor.T @ factor for factor in self.factors]))
+        return [(a, b) for a, b in np.argwhere(np.triu(cosines, 1) > cosine).tolist()]
+
     @property
     def entangled(self) -> list[tuple[int, int]]:
-        """The pairs of components whose tensors are nearly parallel, or nearly opposite."""
-        cosines = np.abs(gram_without([factor.T @ factor for factor in self.factors]))
-        return [(a, b) for a, b in np.argwhere(np.triu(cosines, 1) > _ENTANGLED).tolist()]
+        return self.pairs_beyond(_ENTANGLED)
 
     @property
     def own_weights(self) -> Array:

@@ -21,6 +21,7 @@ from spikecore.fitting.tuning import Tuner, efficient, noise_ceiling, pilot, set
 ROUGH = 0.3  # The precision of a fit during the search, in standard errors.
 _POWER_STEPS, _SQUARES_STEPS, _TRIAL_STEPS = 8, 12, 40
 _SATURATED = 16  # With fewer entries than this many squared ceilings, bounded scores may never reach the ceiling.
+_SHARPER = 0.9  # The learned score gets a turn if its variance is below this share of Huber's.
 _WINDOW = 64  # Dependence is measured on a matrix of at most this many rows and columns.
 
 
@@ -39,8 +40,10 @@ def further_component(objective: Objective, model: CP, scores: Scores, *, thorou
 
     A `thorough` search also tries the starts that only help at the very threshold.
     """
-    tried = []
+    tried, exact = [], model.rank > 0 and _is_exact(model, objective.data)
     for candidate in _candidates(objective, model, scores, thorough):
+        if exact:  # What is left is rounding.
+            return replace(candidate, strength=0.0, dependent=False)
         tried.append(candidate)
         if candidate.strength > 1:
             break
@@ -59,9 +62,9 @@ def _candidates(objective: Objective, model: CP, scores: Scores, thorough: bool)
     if level := _crowded_level(objective, whitened):
         wide = replace(objective, loss=Huber(level=level, cap=math.inf), gross=math.inf)
         yield _tried(objective, model, next(_spectral(wide, model, Scores.of(wide, whitened))), scores)
-    # Where the noise's density has an edge or an atom, its own score can show a signal that no clipping can.
+    # The noise's own score can show a signal that no clipping can, above all where its density has an edge or an atom.
     sharp = efficient(data, model, objective) if thorough else objective
-    if isinstance(sharp.loss, Learned) and sharp.variance < objective.variance / 2:
+    if isinstance(sharp.loss, Learned) and sharp.variance < _SHARPER * objective.variance:
         for candidate in _spectral(sharp, model, Scores.of(sharp, whitened)):
             yield replace(candidate, tune=efficient)
 
@@ -80,7 +83,7 @@ def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candi
         for _ in range(_POWER_STEPS):
             images = contract(tensor, vectors, range(tensor.ndim))
             value, previous = float(images[0] @ vectors[0]), abs(value)
-            if not value or not previous * 1.02 < abs(value) < 2 * ceiling * math.sqrt(scores.variance):
+            if not value or not previous * 1.01 < abs(value) < 2 * ceiling * math.sqrt(scores.variance):
                 break
             vectors = [image / math.copysign(float(np.linalg.norm(image)), value) for image in images]
         strength = abs(value) / math.sqrt(scores.variance) / ceiling
@@ -127,8 +130,9 @@ def is_small(data: Data) -> bool:
 
 
 def _is_exact(model: CP, data: Data) -> bool:
-    residuals = data.few.values - model.at(data.few)
-    return bool(np.linalg.norm(residuals) <= 1000 * np.finfo(data.dtype).eps * np.linalg.norm(data.few.values))
+    """To two thirds of the digits of the data's type."""
+    errors, sizes = np.abs(data.few.values - (fitted := model.at(data.few))), np.abs(fitted)
+    return bool(errors.mean() <= np.finfo(data.dtype).eps ** (2 / 3) * sizes.mean())
 
 
 def _crowded_level(objective: Objective, whitened: Model) -> float:

@@ -21,6 +21,8 @@ from spikecore.fitting.validation import held_out_errors, held_out_losses, is_cl
 RANK_LIMIT = 20
 _ONE_SLICE = 0.9  # A factor with this share on one index describes only that slice.
 _EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross errors.
+_SPLITTING = 0.7  # The cosine between two components at which they begin to be pieces of one.
+_ELBOW = 3  # The least factor by which the held-out error falls at an elbow.
 _PATIENCE = 3  # Ranks in a row that may be passed over before the search ends.
 _WORTHWHILE = 0.9  # A rank that cuts the held-out loss to this share needs no other evidence.
 
@@ -103,7 +105,7 @@ class Search:
         solution, drift = refine(self.data, rough.model, rough.objective, rough.leftover, self.max_iter)
         if rough.leftover:
             larger = settle(self.data, rough.next.model, pilot, ROUGH, self.max_iter, rough.objective)
-            if (kept := np.argsort(-_importance(larger.model))[:-1]).max() == rough.model.rank:
+            if (kept := _all_but_the_least(larger.model)).max() == rough.model.rank:
                 solution = _better(
                     solution, refine(self.data, larger.model[kept], larger.objective, True, self.max_iter)[0]
                 )
@@ -115,8 +117,10 @@ class Search:
         Also returns whether the limit ended the search.
         """
         data, fits, strengths, chosen = with_held_out(self.data), [], [math.nan], None
+        objectives = []
         for rough in self.one_by_one(data):
             fits.append(rough.model)
+            objectives.append(rough.objective)
             strengths.append(rough.next.strength)
             rank, judge = rough.model.rank, gentle(data, rough.model, rough.objective)
             losses = held_out_losses(judge, fits)
@@ -128,8 +132,29 @@ class Search:
                 break
         assert chosen is not None
         errors = [*held_out_errors(judge, fits), math.nan]
+        if (elbow := _elbow(fits, errors[:-1])) < chosen.model.rank:
+            model, objective = fits[elbow], objectives[elbow]
+            # Light components may have entered before a heavy one, and are not needed once it is there.
+            while model.rank > 2:
+                fewer = settle(data, model[_all_but_the_least(model)], pilot, ROUGH, self.max_iter, objective)
+                if (error := held_out_errors(judge, [fewer.model, fits[-1]])[0]) > 2 * errors[elbow]:
+                    break
+                model, objective, errors[fewer.model.rank] = fewer.model, fewer.objective, error
+            chosen = Rough.of(model, objective)
         path = [RankEvidence(rank, *pair) for rank, pair in enumerate(zip(strengths, errors, strict=True))]
         return chosen, path, bool(full and chosen is rough and rewarding)
+
+
+def _elbow(fits: list[CP], errors: list[float]) -> int:
+    """The rank that did twice as much for the held-out error as all later ones together, if those split its components.
+
+    Otherwise the last. The first component is often only a baseline, and does not count.
+    """
+    for rank in range(2, len(fits) - 1):
+        steep = errors[rank - 1] > errors[rank] * max(_ELBOW, (errors[rank] / min(errors[rank:])) ** 2)
+        if steep and any(later.pairs_beyond(_SPLITTING) for later in fits[rank + 1 :]):
+            return rank
+    return len(fits) - 1
 
 
 def _is_better_rank(model: CP, strength: float, losses: list[Array], so_far: int) -> bool:
@@ -155,7 +180,7 @@ def _better(first: Fit, second: Fit) -> Fit:
     return first if ours <= theirs else second
 
 
-def _importance(model: CP) -> Array:
-    """Each component's own weight; 0 if it only describes an outlying slice."""
+def _all_but_the_least(model: CP) -> Array:
+    """By their own weights; but a component that only describes an outlying slice is the first to go."""
     confined = [np.max(factor**2, axis=0) > _ONE_SLICE for factor in model.factors if len(factor) > 2 * model.rank]
-    return np.where(np.any(confined, axis=0), 0, model.own_weights)
+    return np.argsort(-np.where(np.any(confined, axis=0), 0, model.own_weights))[:-1]

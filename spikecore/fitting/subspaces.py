@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import scipy
@@ -22,11 +22,22 @@ _NEIGHBOURS = 3  # In judging an entry of the core, those around it count this m
 
 
 def new_directions(pulls: Array, known: Sequence[Array]) -> tuple[int, Array] | None:
-    """A mode, and the eigenvectors that stand out of its unfolding of the pulls.
+    """A mode, and the eigenvectors that stand out of its unfolding of the pulls, outside the `known` bases.
 
-    The noise need not be white: each slice is scaled to unit length, and the rest of the spectrum says how many
-    independent columns the unfolding is worth.
+    Noise that is correlated along one mode stands out there too. A signal, once projected, shows in another mode.
     """
+    for mode, vectors in _standing_out(pulls, known):
+        if sum(size > 1 for size in pulls.shape) == 2:
+            return mode, vectors
+        inside = multiply(pulls, np.linalg.qr(vectors)[0].T.astype(pulls.dtype), mode)
+        others = [np.eye(size, size * (k == mode)) for k, size in enumerate(inside.shape)]
+        if next(_standing_out(inside, others), None):
+            return mode, vectors
+    return None
+
+
+def _standing_out(pulls: Array, known: Sequence[Array]) -> Iterator[tuple[int, Array]]:
+    """Each slice is scaled to unit length, and the rest of the spectrum says how many columns the noise is worth."""
     shape = pulls.shape
     for mode in sorted(range(pulls.ndim), key=lambda k: -shape[k]):
         size, length = shape[mode] - known[mode].shape[1], pulls.size / shape[mode]
@@ -43,8 +54,7 @@ def new_directions(pulls: Array, known: Sequence[Array]) -> tuple[int, Array] | 
         columns = np.minimum(below * means**2 / variances, length - size + below + 1)
         edges = np.array([noise_edge(rows + 1, width, _MARGIN) for rows, width in zip(below, columns, strict=True)])
         if (standing := below[values[below] > means * edges**2 / columns]).size:
-            return mode, lengths**2 * outside @ vectors[:, standing[0] :]
-    return None
+            yield mode, lengths**2 * outside @ vectors[:, standing[0] :]
 
 
 def adapted(

@@ -1,5 +1,6 @@
 """TensorLy's and pyttb's estimators, called as a careful user would call them."""
 
+import logging
 from functools import partial
 from typing import Any
 
@@ -83,5 +84,11 @@ def pyttb_huber_cp(X: Array, true_rank: int, noise: Array) -> list[Array]:
     threshold, (weights, matrices) = _huber_threshold(noise), _clipped_start(X, true_rank)
     loss = (partial(huber, threshold=threshold), partial(huber_grad, threshold=threshold), -np.inf)
     options = {"init": pyttb.ktensor(matrices, weights), "mask": pyttb.tensor(1.0 - np.isnan(X)), "printitn": 0}
-    model = quietly(pyttb.gcp_opt, pyttb.tensor(np.nan_to_num(X)), true_rank, loss, LBFGSB(maxiter=200), **options)[0]
+    logging.disable(logging.WARNING)  # pyttb logs a copy that it makes at every step.
+    try:
+        model = quietly(pyttb.gcp_opt, pyttb.tensor(np.nan_to_num(X)), true_rank, loss, LBFGSB(maxiter=200), **options)[
+            0
+        ]
+    finally:
+        logging.disable(logging.NOTSET)
     return list(model.factor_matrices)
