@@ -79,6 +79,13 @@ def test_the_learned_score_is_the_true_one(law, information):
     assert loss.variance == pytest.approx(1 / information, rel=0.05)
 
 
+def test_the_score_of_symmetric_noise_is_odd():
+    """Otherwise two-valued noise, whose own scores are nearly zero, would show a constant signal."""
+    sample = np.random.default_rng(0).choice([-1.0, 1.0], 14_000)
+    heights = Learned.tuned(sample, Tail.of(sample, 0), 0.0).heights
+    np.testing.assert_allclose(heights, -heights[::-1], atol=1e-6 * heights.max())
+
+
 @pytest.mark.parametrize("share", [0.001, 0.06, 0.25])
 def test_gross_errors_are_told_from_a_tail(share):
     clean = stats.t(4).rvs(30_000, random_state=0)

@@ -22,6 +22,7 @@ def match_score(sample: Array, *, symmetric: bool, blind_to_scale: bool) -> tupl
     for count in (count for count in _INTERVAL_COUNTS if count == 2 or len(sample) >= 200 * count):
         moments = _Moments(ordered, knots := _knots(ordered, count, symmetric))
         heights = moments.solve(blind_to_scale)
+        heights = (heights - heights[::-1]) / 2 if symmetric else heights  # Points on the knots fall to one side.
         information = moments.information(heights)
         optimism = min(moments.optimism(), information / 4) if count == 2 else moments.optimism()
         fits.append((information - _CAUTION * optimism, information, optimism, knots, heights))

@@ -16,10 +16,10 @@ FINE = 0.05  # The final precision, in standard errors.
 
 
 def refine(
-    data: Data, model: M, before: Objective, leftover: bool, max_iter: int, precision: float = FINE
+    data: Data, model: M, before: Objective, approximate: bool, max_iter: int, precision: float = FINE
 ) -> tuple[Solution[M], float]:
     """Return the fit, and the variance that not knowing the noise's centre adds along a constant."""
-    if not leftover and data.additive:
+    if not approximate and data.additive:
         start, tuned = model, before
         if before.loss.skewed:  # The search left the mean loose, which would blur a learned score.
             rough = recentred(minimise(replace(before, data=data), model, FINE, 0), max_iter)[0]

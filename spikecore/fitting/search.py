@@ -102,7 +102,8 @@ class Search:
         The search's loss prefers a component on many entries to a heavier one on few, and can stop short of a
         component that only a higher rank brings out.
         """
-        solution, drift = refine(self.data, rough.model, rough.objective, rough.leftover, self.max_iter)
+        approximate = rough.leftover or rough.next.dependent
+        solution, drift = refine(self.data, rough.model, rough.objective, approximate, self.max_iter)
         if rough.leftover:
             larger = settle(self.data, rough.next.model, pilot, ROUGH, self.max_iter, rough.objective)
             if (kept := _all_but_the_least(larger.model)).max() == rough.model.rank:
