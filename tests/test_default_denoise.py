@@ -131,10 +131,14 @@ def test_never_clearly_worse_than_the_input_or_zeros(shape, rank, strength, law)
     assert error(out.tensor, truth) < 1.2 * min(error(Y, truth), 1)
 
 
-def test_amino_acids_with_noise_and_gross_errors(data_file):
+@pytest.mark.parametrize("sigma", [6, 50])
+def test_amino_acids_with_noise_and_gross_errors(sigma, data_file):
     X = sc.load_tensor(data_file("claus.mat"), "X")
-    Y = X + 50 * planted.noise(X.shape, 0)
-    best = min(error(hooi(Y, ranks), X) for ranks in [(3, 3, 3), (5, 3, 3), (4, 4, 4), (5, 4, 4), (5, 5, 5)])
+    Y = X + sigma * planted.noise(X.shape, 0)
+    best = min(
+        error(hooi(Y, ranks), X)
+        for ranks in [(3, 3, 3), (5, 3, 3), (4, 4, 4), (5, 4, 4), (5, 5, 5), (5, 6, 7), (5, 8, 9)]
+    )
     assert error(sc.denoise(Y).tensor, X) < 1.05 * best
     assert error(sc.denoise(with_gross_errors(Y, 0.05, rng=0, size=3)).tensor, X) < 1.25 * best
 

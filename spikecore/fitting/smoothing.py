@@ -143,10 +143,12 @@ def _joined(basis: Array, vectors: Array) -> Array:
 
 
 def _monotone(data: Data, model: Model, before: Objective | None) -> Objective:
-    """The search's loss without its cap, which would shut out for good a patch that the model has yet to reach."""
+    """The search's loss with no cap below the signal's size, which could shut out a patch that is yet to be fitted."""
     objective = pilot(data, model, before)
-    cap = min(objective.loss.gross, 100 * objective.loss.cap)  # Still small enough for sums in single precision.
-    return replace(objective, loss=replace(objective.loss, cap=max(cap, objective.loss.cap)))
+    raw, whitened = (float(np.abs(one.at(data.few)).max()) for one in (model, objective.whiten(model)))
+    cap = min(max(objective.loss.gross, whitened), 100 * objective.loss.cap)  # Sums are in single precision.
+    loss = replace(objective.loss, cap=max(cap, objective.loss.cap))
+    return replace(objective, loss=loss, gross=max(objective.gross, raw))
 
 
 def _rank_one_search(objective: Objective, whitened: Tucker) -> Rough:
