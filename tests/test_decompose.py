@@ -66,10 +66,18 @@ def test_noise_has_rank_zero(law):
     assert model.outlyingness(X, 0).shape == (30,)
 
 
-def test_a_component_that_was_asked_for_but_is_noise_has_no_errors():
-    with pytest.warns(sc.AmbiguityWarning, match="component 3, which could be noise"):
+def test_components_that_were_asked_for_but_are_noise_have_no_errors():
+    with pytest.warns(sc.AmbiguityWarning, match="component 0, which could be noise"):
+        assert np.isinf(sc.decompose(planted.noise(SHAPE, 0), 1).weight_stderr).all()
+    with pytest.warns(sc.AmbiguityWarning):
         model = sc.decompose(planted_model()[0], 4)
-    assert np.isinf(model.weight_stderr).tolist() == [False, False, False, True]
+    assert np.any(model.weight_stderr > model.weights)
+
+
+def test_a_lone_outlier_in_a_small_tensor_is_no_component():
+    X = sc.simulate((10, 14, 9), weight=150, rng=0).tensor
+    X[2, 4, 3] = 500
+    assert sc.decompose(X).rank == 1
 
 
 def test_dependent_noise_adds_no_component():

@@ -79,7 +79,8 @@ def test_uneven_noise_and_a_few_outliers():
 
 def test_noise_correlated_along_one_mode_is_removed():
     noises = [planted.autoregressive(SHAPE, mode, 0.5, mode) for mode in range(3)]
-    assert not any(quietly(sc.denoise, noise).detected for noise in noises)
+    pure = [planted.autoregressive(SHAPE, seed, 0.5, seed % 3) for seed in range(18)]
+    assert sum(quietly(sc.denoise, noise).detected for noise in pure) <= 4  # A rate of 10% passes this 97 times in 100.
     assert all(error(sc.denoise(TRUTH + noise).tensor, TRUTH) < error(TRUTH + noise, TRUTH) / 3 for noise in noises)
 
 

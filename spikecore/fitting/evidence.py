@@ -99,7 +99,7 @@ def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candi
 
 
 def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores) -> Candidate:
-    """Fit the candidate, and judge it by the fall in a bounded loss, to which a lone outlier adds little."""
+    """Fit the candidate, and judge it by the fall in a bounded loss, to which outliers add little."""
     data = objective.data
     # A bounded loss can lose sight of a short slice that starts far off, so least squares offers a start as well.
     starts = [candidate.model]
@@ -110,6 +110,8 @@ def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores
     trial = settle(data, start, pilot, ROUGH, _TRIAL_STEPS, objective)
     judge = pilot(data, trial.model, trial.objective, grows=False)
     before, after = (judge.evaluate(judge.whiten(one)).value for one in (model, trial.model))
+    old, new = (judge.at(judge.whiten(one), data.few).losses for one in (model, trial.model))
+    before -= float(np.sort(old - new)[-1]) / judge.loss.slope  # Any one entry can be fitted, and proves nothing.
     ceiling = noise_ceiling(data.shape, inflation(scores.tensor, judge.whiten(trial.model[-1:]).factors)[:, 0])
     # Fitted to noise, a component takes this much of it, and so makes the rest look smaller.
     taken = sum(math.sqrt(size - 1) for size in data.shape) ** 2

@@ -41,7 +41,7 @@ def classic_contents(handle: IO[bytes], major: int, variable: str | None) -> Ite
         heading = headings[name]
         shape, matlab_class = squeezed(heading.shape), heading.matlab_class
         if matlab_class in NUMBER_TYPES:
-            yield Stored(name, shape, NUMBER_TYPES[matlab_class].itemsize, partial(_read, handle, heading))
+            yield Stored(name, shape, np.dtype(NUMBER_TYPES[matlab_class]).itemsize, partial(_read, handle, heading))
         elif matlab_class == "sparse":
             yield from [Skipped(name, SPARSE)] * (len(shape) > 1)
         elif matlab_class not in ("struct", "cell", "object", "function"):

@@ -10,10 +10,8 @@ import numpy as np
 from spikecore.core.options import Array
 from spikecore.loading.choosing import Skipped
 
-NUMBER_TYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(name)
-    for name in ("double", "single", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-} | {"logical": np.dtype(bool)}
+_NAMED_ALIKE = ("double", "single", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+NUMBER_TYPES = {name: name for name in _NAMED_ALIKE} | {"logical": "bool"}
 _NEVER_DATA = {"char", "string", "datetime", "duration", "calendarDuration", "categorical", "function_handle"}
 
 
