@@ -82,7 +82,7 @@ def test_amino_acids_live(tmp_path, data_file):
     data_file("claus.mat")
     text = run("10_amino_acids", tmp_path, live="true", profile="quick", replicates=1)
     assert "Computed from the data" in text
-    assert "H = (3, 3, 3)" in text
+    assert "Ranks (3, 3, 3)" in text
 
 
 def test_your_data_saves_its_result_and_overwrites_nothing(tmp_path):
