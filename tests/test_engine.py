@@ -113,7 +113,7 @@ def test_models_predict_as_tensorly_does(make, shape, seed):
     rng = np.random.default_rng(seed)
     model, scales = make(shape, 2, rng), [rng.uniform(1, 2, size) for size in shape]
     box, data = tuple(slice(1, size) for size in shape), data_of(dense(model))
-    np.testing.assert_allclose(model.predict(box, np.dtype(float)), dense(model)[box], atol=1e-12)
+    np.testing.assert_allclose(model.predictor(np.dtype(float))(box), dense(model)[box], atol=1e-12)
     np.testing.assert_allclose(model.at(data.many), data.many.values, atol=1e-12)
     np.testing.assert_allclose(
         dense(model.scaled(scales)), dense(model) * tl.cp_to_tensor((None, [s[:, None] for s in scales])), atol=1e-12

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
+from typing import Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from spikecore.core.machine import thread_count
+from spikecore.core.machine import share_out
 from spikecore.core.options import Array
 from spikecore.core.tensor import SLAB, Box, Tensor
 
@@ -106,24 +106,29 @@ def halves(tensor: Tensor) -> tuple[slice, slice]:
 
 
 class HalfContraction:
-    """For each of `sides`, the sum over slabs of the contraction with the vectors of the other side of `halves`.
+    """For each of `sides`, the sum over slabs of the contraction with the vectors of the other of two `runs` of modes.
 
     `batch[k]` holds one vector of mode k in each row. Each of `partials` has shape (rows, *sizes of that side).
     """
 
-    def __init__(self, tensor: Tensor, batch: Sequence[Array], sides: Sequence[int], dtype: DTypeLike) -> None:
-        self._runs, self._batch, self._layout = halves(tensor), batch, tensor.layout
-        self._products = {
-            side: _rowwise_outer([rows.astype(dtype) for rows in batch[self._runs[1 - side]]]) for side in sides
-        }
-        self.partials = {side: np.zeros((len(batch[0]), *tensor.shape[self._runs[side]])) for side in sides}
+    def __init__(
+        self,
+        batch: Sequence[Array],
+        runs: tuple[slice, slice],
+        sides: Sequence[int],
+        dtype: DTypeLike,
+        layout: Literal["C", "F"] = "C",
+    ) -> None:
+        self._runs, self._batch, self._layout, shape = runs, batch, layout, [rows.shape[1] for rows in batch]
+        self._products = {side: rowwise_outer(batch[runs[1 - side]], dtype) for side in sides}
+        self.partials = {side: np.zeros((len(batch[0]), *shape[runs[side]])) for side in sides}
 
-    def add(self, box: Box, block: Array) -> None:
+    def add(self, box: Box, block: Array, dot: Callable[[Array, Array], Array] = np.dot) -> None:
         matrix = block.reshape(math.prod(block.shape[self._runs[0]]), -1, order=self._layout)
         for side, product in self._products.items():
             weights = product[:, *box[self._runs[1 - side]]].reshape(len(product), -1, order=self._layout)
             target = self.partials[side][:, *box[self._runs[side]]]
-            target += np.dot(weights, matrix if side else matrix.T).reshape(target.shape, order=self._layout)
+            target += dot(weights, matrix if side else matrix.T).reshape(target.shape, order=self._layout)
 
     def images(self, mode: int) -> Array:
         """The contraction with the vectors of every other mode, one row for each row of the batch."""
@@ -140,7 +145,7 @@ def contract_halves(tensor: Tensor, batch: Sequence[Array], sides: Sequence[int]
     """Read the tensor once, and return its contractions for `sides`."""
 
     def over(boxes: Iterable[Box]) -> HalfContraction:
-        contraction = HalfContraction(tensor, batch, sides, tensor.dtype)
+        contraction = HalfContraction(batch, halves(tensor), sides, tensor.dtype, tensor.layout)
         for box in boxes:
             contraction.add(box, tensor.read(box))
         return contraction
@@ -148,11 +153,7 @@ def contract_halves(tensor: Tensor, batch: Sequence[Array], sides: Sequence[int]
     if len(sides) == 1:
         return over(tensor.boxes())
     # The second product is nearly free only if the same core does both, while the slab is in its cache.
-    boxes, threads = list(tensor.boxes(_ONE_CORE_SLAB)), thread_count(tensor.size)
-    own, *shares = (boxes[k * len(boxes) // threads : (k + 1) * len(boxes) // threads] for k in range(threads))
-    with ThreadPoolExecutor(threads) as pool:
-        others = pool.map(over, shares)
-        total = over(own)
+    total, *others = share_out(list(tensor.boxes(_ONE_CORE_SLAB)), tensor.size, over)
     for other, side in itertools.product(others, sides):
         total.partials[side] += other.partials[side]
     return total
@@ -171,8 +172,9 @@ def inner(tensor: Tensor, vectors: Sequence[Array]) -> float:
     return float(contract(tensor, vectors, [0])[0] @ vectors[0])
 
 
-def _rowwise_outer(batch: Sequence[Array]) -> Array:
-    product = batch[0]
+def rowwise_outer(batch: Sequence[Array], dtype: DTypeLike) -> Array:
+    """Entry a is the outer product of the rows a."""
+    product = batch[0].astype(dtype, order="C")
     for rows in batch[1:]:
-        product = product[..., None] * rows.reshape(len(rows), *[1] * (product.ndim - 1), -1)
+        product = product[..., None] * np.expand_dims(rows.astype(dtype, order="C"), tuple(range(1, product.ndim)))
     return product

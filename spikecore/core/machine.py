@@ -2,8 +2,14 @@
 
 import os
 import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _MOST_THREADS = 8
 # Below this many entries, starting threads costs more than it saves.
@@ -17,6 +23,15 @@ def thread_count(entries: int) -> int:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(min(cores, int(limit) if limit.isdigit() else _MOST_THREADS, _MOST_THREADS), 1)
+
+
+def share_out(items: Sequence[Item], entries: int, work: Callable[[Sequence[Item]], Result]) -> list[Result]:
+    """Give each core a run of the items, which cost as much as reading `entries` entries."""
+    threads = min(thread_count(entries), len(items))
+    own, *runs = (items[k * len(items) // threads : (k + 1) * len(items) // threads] for k in range(threads))
+    with ThreadPoolExecutor(threads) as pool:
+        others = pool.map(work, runs)
+        return [work(own), *others]
 
 
 def memory_limit() -> float:

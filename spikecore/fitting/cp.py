@@ -13,7 +13,7 @@ from spikecore.core.tensor import Box
 from spikecore.fitting.information import dense_information, gram_without, separable_solve
 from spikecore.fitting.objective import Point, Step
 from spikecore.fitting.observed import Data, Entries
-from spikecore.fitting.products import contract_slabs, pairs, sum_of_outer
+from spikecore.fitting.products import SumOfOuter, contract_slabs, row_grams
 from spikecore.fitting.rows import ridge, solve_rows
 
 # Up to this many unknowns a step solves the exact equations: that is faster for a few, and better past gaps.
@@ -106,9 +106,8 @@ class CP:
             self, weights=values, factors=[factors.get(k, np.ones((1, self.rank))) for k in range(len(self.factors))]
         )
 
-    def predict(self, box: Box, dtype: np.dtype) -> Array:
-        rows = [factor[cut] for factor, cut in zip(self.factors, box, strict=True)]
-        return sum_of_outer([rows[0] * self.weights, *rows[1:]], dtype)
+    def predictor(self, dtype: np.dtype) -> Callable[[Box], Array]:
+        return SumOfOuter([self.factors[0] * self.weights, *self.factors[1:]], dtype)
 
     def at(self, entries: Entries) -> Array:
         return entries.product(self.factors) @ self.weights
@@ -155,11 +154,10 @@ def _rows_step(data: Data, mode: int, point: Point[CP]) -> Step[CP]:
     """Each row of one factor solves its own least-squares equations on the pseudo-data."""
     model, downhill = point.model, point.downhill[mode]
     others = model.factors[:mode] + model.factors[mode + 1 :]
-    grams = gram_without([factor.T @ factor for factor in others])[None]
-    if not data.complete:
-        present = ((box, data.slab(number)[1]) for number, box in enumerate(data.boxes))
-        columns, where = zip(*map(pairs, model.factors), strict=True)
-        grams = contract_slabs(present, columns, [mode])[0][:, where[0]]
+    if data.complete:
+        grams = gram_without([factor.T @ factor for factor in others])[None]
+    else:
+        grams = row_grams(data.presence(), model.factors, mode)
 
     def propose(damping: float) -> tuple[CP, float]:
         rows, promise = solve_rows(

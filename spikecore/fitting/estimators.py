@@ -17,7 +17,7 @@ from spikecore.fitting.cp import CP, cp_parameters
 from spikecore.fitting.losses import Huber
 from spikecore.fitting.observed import Data, observe
 from spikecore.fitting.result import FittedCP, FittedSpike, Weighting
-from spikecore.fitting.search import Rough, Search
+from spikecore.fitting.search import RankEvidence, Rough, Search
 from spikecore.fitting.tuning import pilot
 from spikecore.fitting.uncertainty import Assessment, assess
 from spikecore.spike import warn_unconverged
@@ -75,7 +75,7 @@ def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
     else:
         warnings.warn("no rank-one signal stands out of the noise in X; the factors mean nothing", NoSignalWarning, 2)
         rough = replace(rough, model=rough.next.model)
-    model = _result(X, search, rough, detected=detected)
+    model = _result(X, search, [rough], detected=detected)
     _warn("fit", model, search.data)
     return FittedSpike(
         float(model.weights[0]), tuple(factor[:, 0] for factor in model.factors), model.converged, model.n_iter,
@@ -136,22 +136,21 @@ def decompose(
     >>> model.rank, model.weights.round(-1).tolist(), model.leftover
     (2, [120.0, 60.0], False)
     """
-    rank, rng, at_limit = None if rank is None else integer("rank", rank), generator(rng), False
+    rank, rng = None if rank is None else integer("rank", rank), generator(rng)
     search = _search(X, nonnegative, max_iter, rng, progress=progress)
     if rank is None:
         rough, path, at_limit = search.choosing_rank()
+        roughs = [rough]
     else:
         _check_rank(search.data, rank)
-        rough, path = search.of_rank(rank, rng)
-    search.report(f"refining rank {rough.model.rank}")
-    model = replace(
-        _result(X, search, rough, detected=rough.model.rank > 0, imposed=rank is not None),
-        rank_path=tuple(path),
-        at_rank_limit=at_limit,
-    )
+        roughs = search.of_rank(rank, rng)
+    search.report(f"refining rank {roughs[0].model.rank}")
+    model = _result(X, search, roughs, detected=roughs[0].model.rank > 0, imposed=rank is not None)
+    if rank is None:
+        model = replace(model, rank_path=tuple(path), at_rank_limit=at_limit)
     if not model.rank:
         warnings.warn("no signal stands out of the noise in X, so the rank is 0", NoSignalWarning, 2)
-    if at_limit:
+    if model.at_rank_limit:
         message = (
             f"the data still reward more components at rank {model.rank}, where the search ends; give rank to go on"
         )
@@ -183,12 +182,14 @@ def _check_rank(data: Data, rank: int) -> None:
     require_memory(f"the information matrix of rank {rank}", 3 * 8 * unknowns**2)
 
 
-def _result(X: ArrayLike, search: Search, rough: Rough, *, detected: bool, imposed: bool = False) -> FittedCP:
+def _result(X: ArrayLike, search: Search, roughs: list[Rough], *, detected: bool, imposed: bool = False) -> FittedCP:
     """An `imposed` rank was the user's, so its components have not had to stand out."""
+    rough = roughs[0]
     data, model, objective, progress = search.data, rough.model, rough.objective, (True, 0)
     found = Assessment(model, np.full(model.rank, np.inf), [np.full(factor.shape, np.inf) for factor in model.factors])
     if detected:
-        solution, drift = search.finish(rough)
+        finished = search.finish(roughs)
+        rough, solution, drift = finished.rough, finished.solution, finished.drift
         found, objective = assess(solution, rough.scores.tensor, drift), solution.objective
         progress = solution.converged, solution.n_iter
         if imposed and found.faint:
@@ -208,7 +209,8 @@ def _result(X: ArrayLike, search: Search, rough: Rough, *, detected: bool, impos
         weights, tuple(data.restore(k, factor, 0.0, 0.0) for k, factor in enumerate(factors)),
         _times(found.weight_errors[order], data.unit),
         tuple(data.restore(k, e[:, order], 0.0 if detected else np.inf, np.inf) for k, e in enumerate(found.errors)),
-        (), detected and rough.leftover, False, _entangled(found.model[order], found.weight_errors[order]),
+        (RankEvidence(model.rank + 1, rough.next.strength),), detected and rough.leftover, False,
+        _entangled(found.model[order], found.weight_errors[order]),
         objective.loss.name if detected else "none", *progress, model.nonnegative,
         Labels.of(X, data.array.shape), Weighting(huber.loss, data.unit, scales, huber.growth, gross),
     )  # fmt: skip

@@ -75,17 +75,11 @@ class _Squared(Tensor):
 
 
 def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candidate]:
-    """Take power steps from each spectral start, until it stands out or stops gaining."""
+    """One candidate from each spectral start."""
     tensor, data = scores.tensor, objective.data
     ceiling = noise_ceiling(data.shape)
     for bases, _ in subspaces(tensor, 1):
-        vectors, value = [basis[:, 0] for basis in bases], 0.0
-        for _ in range(_POWER_STEPS):
-            images = contract(tensor, vectors, range(tensor.ndim))
-            value, previous = float(images[0] @ vectors[0]), abs(value)
-            if not value or not previous * 1.01 < abs(value) < 2 * ceiling * math.sqrt(scores.variance):
-                break
-            vectors = [image / math.copysign(float(np.linalg.norm(image)), value) for image in images]
+        value, vectors = _climbed(scores, [basis[:, 0] for basis in bases])
         strength = abs(value) / math.sqrt(scores.variance) / ceiling
         if dependent := strength > 1:
             # A few large scores under concentrated vectors count as few, not as large.
@@ -96,6 +90,19 @@ def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candi
         seen = math.prod(float(share @ vector**2) for share, vector in zip(data.coverage, vectors, strict=True))
         component = feasible(model, np.array([value * scores.unit / seen]), [vector[:, None] for vector in vectors])
         yield Candidate(model + objective.unwhiten(component), strength, dependent=dependent)
+
+
+def _climbed(scores: Scores, vectors: list[Array]) -> tuple[float, list[Array]]:
+    """Take power steps, which cost far less than the solver's, until one moves by less than a rough fit's precision."""
+    for _ in range(_POWER_STEPS):
+        images = contract(scores.tensor, vectors, range(len(vectors)))
+        before, lengths = float(images[0] @ vectors[0]), np.array([np.linalg.norm(image) for image in images])
+        if not before:
+            return 0.0, vectors
+        vectors = [image / math.copysign(length, before) for image, length in zip(images, lengths, strict=True)]
+        if np.sum(lengths**2 - before**2) <= ROUGH**2 * sum(scores.tensor.shape) * scores.variance:
+            break
+    return math.copysign(lengths.max(), before), vectors
 
 
 def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores) -> Candidate:
@@ -109,7 +116,7 @@ def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores
     start = min(starts, key=lambda start: float(np.abs(data.few.values - start.at(data.few)).sum()))
     trial = settle(data, start, pilot, ROUGH, _TRIAL_STEPS, objective)
     judge = pilot(data, trial.model, trial.objective, grows=False)
-    before, after = (judge.evaluate(judge.whiten(one)).value for one in (model, trial.model))
+    before, after = (judge.value(judge.whiten(one)) for one in (model, trial.model))
     old, new = (judge.at(judge.whiten(one), data.few).losses for one in (model, trial.model))
     before -= float(np.sort(old - new)[-1]) / judge.loss.slope  # Any one entry can be fitted, and proves nothing.
     ceiling = noise_ceiling(data.shape, inflation(scores.tensor, judge.whiten(trial.model[-1:]).factors)[:, 0])

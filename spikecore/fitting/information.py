@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spikecore.core.kernels import other_modes
+from spikecore.core.kernels import other_modes, rowwise_outer
 from spikecore.core.options import Array
 from spikecore.fitting.observed import Data
-from spikecore.fitting.products import khatri_rao, pairs
+from spikecore.fitting.products import pairs
 
 _CG_STEPS, _CG_TOLERANCE = 40, 1e-6
 
@@ -42,10 +42,10 @@ def _shared_fibres(factors: Sequence[Array], data: Data, k: int, m: int) -> Arra
     """For each index of mode k and of mode m, the Gram matrix of the other modes over the observed entries."""
     columns, where = zip(*map(pairs, factors), strict=True)
     total, rest = np.zeros((data.shape[k], data.shape[m], columns[0].shape[1])), other_modes(len(factors), [k, m])
-    for number, box in enumerate(data.boxes):
-        present, target = data.slab(number)[1], total[box[k], box[m]]
-        assert present is not None
-        product = khatri_rao([np.ones((1, total.shape[2])), *(columns[j][box[j]] for j in rest)], np.dtype(float))
+    for box, present in data.presence():
+        target = total[box[k], box[m]]
+        product = rowwise_outer([np.ones((total.shape[2], 1)), *(columns[j][box[j]].T for j in rest)], float)
+        product = product.reshape(len(product), -1)
         target += (present.transpose(k, m, *rest).reshape(-1, product.shape[1]) @ product.T).reshape(target.shape)
     return total[:, :, where[0]]
 

@@ -42,14 +42,27 @@ class Loss(ABC):
     @abstractmethod
     def _within_cap(self, centred: Array) -> tuple[Array, Array]: ...
 
+    def _psi_within_cap(self, centred: Array) -> Array:
+        return self._within_cap(centred)[1]
+
+    def _beyond_cap(self, centred: Array, cap: Array | None) -> tuple[Array, Array]:
+        """The flat indices of the entries past their caps, and where they are held. They are usually few."""
+        limit = np.asarray(self.cap, centred.dtype) if cap is None else np.minimum(cap, self.cap)
+        far = np.flatnonzero(np.abs(centred) > limit)
+        return far, np.copysign(limit.take(far) if limit.ndim else limit, centred.take(far))
+
+    def psi(self, centred: Array, cap: Array | None = None) -> Array:
+        """A `cap` for each entry applies as well as the loss's own."""
+        psi = self._psi_within_cap(centred)
+        psi.put(self._beyond_cap(centred, cap)[0], 0)
+        return psi
+
     def __call__(self, centred: Array, cap: Array | None = None) -> tuple[Array, Array]:
-        """Return rho and psi. A `cap` for each entry applies as well as the loss's own."""
-        if cap is None and max(centred.max(initial=0), -centred.min(initial=0)) <= self.cap:
-            return self._within_cap(centred)
-        limit = self.cap if cap is None else np.minimum(cap, self.cap)
-        capped = centred.clip(-limit, limit)
-        rho, psi = self._within_cap(capped)
-        psi *= capped == centred
+        """Return rho and psi."""
+        (far, held), (rho, psi) = self._beyond_cap(centred, cap), self._within_cap(centred)
+        if far.size:
+            rho.put(far, self._within_cap(held)[0])
+            psi.put(far, 0)
         return rho, psi
 
 
@@ -64,8 +77,11 @@ class Huber(Loss):
     def largest_psi(self) -> float:
         return self.level
 
+    def _psi_within_cap(self, centred: Array) -> Array:
+        return centred.clip(-self.level, self.level)
+
     def _within_cap(self, centred: Array) -> tuple[Array, Array]:
-        psi = centred.clip(-self.level, self.level)
+        psi = self._psi_within_cap(centred)
         rho = psi * -0.5
         rho += centred
         rho *= psi
@@ -83,10 +99,10 @@ class Huber(Loss):
         if tail.skewed:
             centre, mean = quantiles(tail.clean, [0.5])[0], float(tail.clean.mean())
             for _ in range(4):  # Newton's method for the centre at which psi averages zero.
-                centre += float(loss(tail.clean - centre)[1].mean() / loss._slope(tail.clean - centre))
+                centre += float(loss.psi(tail.clean - centre).mean() / loss._slope(tail.clean - centre))
             allowed = slack * float(tail.clean.std()) / math.sqrt(len(tail.clean))
             loss = replace(loss, centre=centre - mean + min(max(mean, -allowed), allowed))
-        slope, psi = loss._slope(residuals - loss.centre), loss(residuals - loss.centre)[1]
+        slope, psi = loss._slope(residuals - loss.centre), loss.psi(residuals - loss.centre)
         return replace(loss, slope=slope, variance=float(psi @ psi) / len(psi) / slope**2)
 
     def _slope(self, centred: Array) -> float:
@@ -134,8 +150,7 @@ class Learned(Loss):
         position = centred - self.start
         position *= 1 / self.cell
         index = position.clip(0, _CELLS - 1, out=position).astype(np.int32).astype(np.intp)  # Faster than at once.
-        psi = self.heights.astype(centred.dtype).take(index, mode="wrap")
-        rho = self.intercepts.astype(centred.dtype).take(index, mode="wrap")
+        psi, rho = (table.astype(centred.dtype).take(index, mode="wrap") for table in (self.heights, self.intercepts))
         rho += np.multiply(psi, centred, out=position)
         return rho, psi
 

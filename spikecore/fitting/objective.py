@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from spikecore.core.kernels import outer
-from spikecore.core.machine import thread_count
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
 from spikecore.fitting.losses import Loss
 from spikecore.fitting.observed import Data, Entries
+from spikecore.fitting.products import SumOfOuter
 from spikecore.fitting.tail import spread
 
 
@@ -25,7 +23,7 @@ class Model(Protocol):
     def rank(self) -> int: ...
     @property
     def parameters(self) -> int: ...
-    def predict(self, box: Box, dtype: np.dtype) -> Array: ...
+    def predictor(self, dtype: np.dtype) -> Callable[[Box], Array]: ...
     def at(self, entries: Entries) -> Array: ...
     def leverage(self, entries: Entries) -> Array: ...
     def share_of_a_constant(self, data: Data) -> float: ...
@@ -35,9 +33,12 @@ class Model(Protocol):
 
 
 M = TypeVar("M", bound=Model)
-T = TypeVar("T")
 # Given a damping, 0 for none: a proposed model, and the fall in the objective that it promises.
 Step: TypeAlias = Callable[[float], tuple[M, float]]
+
+
+def dense(model: Model, shape: Sequence[int], dtype: np.dtype) -> Array:
+    return model.predictor(dtype)(tuple(map(slice, shape)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +52,32 @@ class Point(Generic[M]):
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """For some entries: ``r / (s * g)`` less the loss's centre, rho and psi there, and g unless it is 1."""
+    """For some entries: ``r / (s * g)`` less the loss's centre, g unless it is 1, and their own caps if any."""
 
     centred: Array
-    rho: Array
-    psi: Array
+    loss: Loss
     widening: Array | None
+    cap: Array | None
+
+    @property
+    def psi(self) -> Array:
+        return self.loss.psi(self.centred, self.cap)
+
+    def losses_and_pulls(self) -> tuple[Array, Array]:
+        """``g**2 * rho`` and ``g * psi``."""
+        rho, psi = self.loss(self.centred, self.cap)
+        if self.widening is not None:
+            rho *= np.square(self.widening)
+            psi *= self.widening
+        return rho, psi
 
     @property
     def losses(self) -> Array:
-        return self.rho if self.widening is None else self.rho * np.square(self.widening)
+        return self.losses_and_pulls()[0]
 
     @property
     def pulls(self) -> Array:
-        return self.psi if self.widening is None else self.psi * self.widening
+        return self.losses_and_pulls()[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +113,14 @@ class Objective:
         faint = self.variance < (1e-3 * spread(self.data.few.values)) ** 2
         return self.data.dtype if faint else self.data.precision
 
-    def in_box(self, model: Model, number: int) -> Terms:
-        data, box, inverse = self.data, self.data.boxes[number], None
-        if self.scales:
-            inverse = outer([part[cut].astype(self.dtype) for part, cut in zip(self._inverses, box, strict=True)])
-        values, fitted = data.slab(number)[0].astype(self.dtype, copy=False), model.predict(box, self.dtype)
-        reference = self.reference.predict(box, data.precision) if self.reference else None
-        return self._terms(values, inverse, fitted, reference, data.precision)
+    def in_boxes(self, model: Model, numbers: Iterable[int]) -> Iterator[tuple[int, Terms]]:
+        data, fitted = self.data, model.predictor(self.dtype)
+        inverse = SumOfOuter([part[:, None] for part in self._inverses], self.dtype) if self.scales else None
+        reference = self.reference.predictor(data.precision) if self.reference else None
+        for number in numbers:
+            values, box = data.slab(number)[0].astype(self.dtype, copy=False), data.boxes[number]
+            parts = inverse(box) if inverse else None, fitted(box), reference(box) if reference else None
+            yield number, self._terms(values, *parts, data.precision)
 
     def at(self, model: Model, entries: Entries) -> Terms:
         inverse = entries.product(self._inverses) if self.scales else None
@@ -130,7 +144,7 @@ class Objective:
             cap = np.asarray(
                 self.gross * (1 if inverse is None else inverse) / (1 if widening is None else widening), precision
             )
-        return Terms(centred, *self.loss(centred, cap), widening)
+        return Terms(centred, self.loss, widening, cap)
 
     def ignoring(self, block: Array, number: int) -> Array:
         """Set the gaps and the held-out entries of a box to 0, in place."""
@@ -142,23 +156,19 @@ class Objective:
 
     def pulls(self, model: Model, numbers: Iterable[int], values: list[float]) -> Iterator[tuple[Box, Array]]:
         """Yield ``g * psi`` box by box, and append each box's sum of ``g**2 * rho`` to `values`."""
-        for number in numbers:
-            terms = self.in_box(model, number)
-            values.append(float(self.ignoring(terms.losses, number).sum()))
-            yield self.data.boxes[number], self.ignoring(terms.pulls, number)
+        for number, terms in self.in_boxes(model, numbers):
+            losses, pulls = terms.losses_and_pulls()
+            values.append(float(self.ignoring(losses, number).sum()))
+            yield self.data.boxes[number], self.ignoring(pulls, number)
+
+    def value(self, model: Model) -> float:
+        def total(numbers: Sequence[int]) -> float:
+            return sum(float(self.ignoring(terms.losses, k).sum()) for k, terms in self.in_boxes(model, numbers))
+
+        return sum(self.data.on_all_cores(total)) / self.loss.slope
 
     def evaluate(self, model: M) -> Point[M]:
         values: list[float] = []
-        shares = share_out(self.data, lambda numbers: model.gradient(self.pulls(model, numbers, values)))
+        shares = self.data.on_all_cores(lambda numbers: model.gradient(self.pulls(model, numbers, values)))
         downhill = [sum(parts[1:], parts[0]) / self.loss.slope for parts in zip(*shares, strict=True)]
         return Point(model, sum(sorted(values)) / self.loss.slope, downhill)
-
-
-def share_out(data: Data, work: Callable[[range], T]) -> list[T]:
-    """Give each core a run of the boxes."""
-    threads, count = thread_count(4 * data.size), len(data.boxes)  # An entry here costs several reads.
-    runs = [range(k * count // threads, (k + 1) * count // threads) for k in range(threads)]
-    if threads == 1:
-        return [work(runs[0])]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, runs))

@@ -2,17 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy
 
 from spikecore.core.kernels import other_modes
+from spikecore.core.machine import share_out
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box, Tensor
+
+T = TypeVar("T")
 
 _SLAB = 2**17  # Entries worked on at a time: enough to outweigh Python's overhead, and still in the cache.
 _SMALL = 2**21  # Up to this many entries, the slabs are converted once and kept.
@@ -101,8 +104,10 @@ class Data:
         block = np.asarray(self.array[where], self.dtype, order="C")
         if self.mask is not None:
             block = np.where(self.mask[where], np.nan, block)
+        if not self.capped:
+            return block
         with np.errstate(over="ignore"):
-            return (block / self.unit).clip(-_LARGEST, _LARGEST) if self.capped else block
+            return (block / self.unit).clip(-_LARGEST, _LARGEST)
 
     def slab(self, number: int) -> tuple[Array, Array | None]:
         """The values in a box, 0 in the gaps; and, if the tensor has gaps, 1 where observed and 0 elsewhere."""
@@ -113,6 +118,16 @@ class Data:
             present = (values == values).astype(self.precision)
             values = np.fmax(values, -_LARGEST) * present  # Replaces NaN several times faster than indexing does.
         return self._slabs.setdefault(number, (values, present)) if self.size <= _SMALL else (values, present)
+
+    def presence(self) -> Iterator[tuple[Box, Array]]:
+        """Box by box, 1 where observed and 0 elsewhere; nothing for a complete tensor."""
+        for number, box in enumerate(self.boxes):
+            if (present := self.slab(number)[1]) is not None:
+                yield box, present
+
+    def on_all_cores(self, work: Callable[[Sequence[int]], T]) -> list[T]:
+        """Give each core a run of the boxes' numbers."""
+        return share_out(range(len(self.boxes)), 4 * self.size, work)  # An entry here costs several reads.
 
     @cached_property
     def _slabs(self) -> dict[int, tuple[Array, Array | None]]:
@@ -138,8 +153,8 @@ class Data:
         found = []
         for k, m in itertools.combinations(range(0 if self.complete else len(self.shape)), 2):
             linked, others = np.zeros((self.shape[k], self.shape[m]), bool), other_modes(len(self.shape), [k, m])
-            for number, box in enumerate(self.boxes):
-                linked[box[k], box[m]] |= np.any(self.slab(number)[1], axis=tuple(others))
+            for box, present in self.presence():
+                linked[box[k], box[m]] |= np.any(present, axis=tuple(others))
             links = scipy.sparse.csr_array(linked)
             count, labels = scipy.sparse.csgraph.connected_components(
                 scipy.sparse.block_array([[None, links], [links.T, None]])

@@ -1,11 +1,13 @@
 """Products of a slab with the columns of factor matrices, each as one matrix product and a small remainder."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
 
+from spikecore.core.kernels import HalfContraction, rowwise_outer
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
 
@@ -14,8 +16,13 @@ _MOST_PIECES = 8  # With more, the product is most of the work, and BLAS may as 
 
 
 @cache
-def _squarest_cut(shape: tuple[int, ...]) -> int:
-    return min(range(1, len(shape)), key=lambda cut: max(math.prod(shape[:cut]), math.prod(shape[cut:])))
+def _squarest_cut(shape: tuple[int, ...], slab: tuple[int, ...]) -> int:
+    """Where to split the modes in two. The slab's shape breaks ties."""
+
+    def longer_sides(cut: int) -> list[int]:
+        return [max(math.prod(sizes[:cut]), math.prod(sizes[cut:])) for sizes in (shape, slab)]
+
+    return min(range(1, len(shape)), key=longer_sides)
 
 
 def _product(left: Array, right: Array) -> Array:
@@ -33,42 +40,44 @@ def _product(left: Array, right: Array) -> Array:
     return out
 
 
-def khatri_rao(factors: Sequence[Array], dtype: np.dtype) -> Array:
-    """Row a is the flattened outer product of the columns a."""
-    product = factors[0].T.astype(dtype, order="C")
-    for factor in factors[1:]:
-        product = product[:, :, None] * factor.T.astype(dtype, order="C")[:, None]
-        product = product.reshape(len(product), product.shape[1] * len(factor))
-    return product
+class SumOfOuter:
+    """The sum over a of the outer products of the columns a, a box at a time. All boxes share its two halves."""
+
+    def __init__(self, factors: Sequence[Array], dtype: np.dtype) -> None:
+        self._batch, self._dtype, self._shape = [factor.T for factor in factors], dtype, tuple(map(len, factors))
+        self._halves: list[Array] = []
+
+    def __call__(self, box: Box) -> Array:
+        if not self._halves:
+            cut = _squarest_cut(self._shape, np.broadcast_to(0, self._shape)[box].shape)
+            self._halves = [rowwise_outer(rows, self._dtype) for rows in (self._batch[:cut], self._batch[cut:])]
+        (left, right), cut = self._halves, self._halves[0].ndim - 1
+        left, right = left[:, *box[:cut]], right[:, *box[cut:]]
+        rows, columns = left.shape[1:], right.shape[1:]
+        matrix = _product(left.reshape(len(left), math.prod(rows)).T, right.reshape(len(right), math.prod(columns)))
+        return matrix.reshape(rows + columns)
 
 
-def sum_of_outer(factors: Sequence[Array], dtype: np.dtype) -> Array:
-    cut = _squarest_cut(shape := tuple(map(len, factors)))
-    return _product(khatri_rao(factors[:cut], dtype).T, khatri_rao(factors[cut:], dtype)).reshape(shape)
-
-
-def contract_slabs(
-    slabs: Iterable[tuple[Box, Array | None]], factors: Sequence[Array], modes: Sequence[int]
-) -> list[Array]:
+def contract_slabs(slabs: Iterable[tuple[Box, Array]], factors: Sequence[Array], modes: Sequence[int]) -> list[Array]:
     """For each of `modes`, contract the tensor with column a of every other factor, for every a."""
-    totals, order = {mode: np.zeros(factors[mode].shape) for mode in modes}, len(factors)
-    for box, block in slabs:
-        assert block is not None
-        cut, rows = _squarest_cut(block.shape), [factor[part] for factor, part in zip(factors, box, strict=True)]
-        matrix = block.reshape(math.prod(block.shape[:cut]), -1)
-        for run, far, side in ((range(cut), rows[cut:], matrix.T), (range(cut, order), rows[:cut], matrix)):
-            if wanted := [mode for mode in run if mode in totals]:
-                partial = _product(khatri_rao(far, block.dtype), side)
-            for mode in wanted:
-                image = partial
-                if before := rows[run.start : mode]:
-                    left = khatri_rao(before, block.dtype)
-                    image = left[:, None] @ image.reshape(*left.shape, partial.shape[1] // left.shape[1])
-                if after := rows[mode + 1 : run.stop]:
-                    right = khatri_rao(after, block.dtype)
-                    image = image.reshape(len(right), len(rows[mode]), right.shape[1]) @ right[:, :, None]
-                totals[mode][box[mode]] += image.reshape(len(image), len(rows[mode])).T
-    return list(totals.values())
+    slabs = iter(slabs)
+    first = next(slabs)
+    cut = _squarest_cut(tuple(map(len, factors)), first[1].shape)
+    runs, sides = (slice(0, cut), slice(cut, len(factors))), sorted({int(mode >= cut) for mode in modes})
+    contraction = HalfContraction([factor.T for factor in factors], runs, sides, first[1].dtype)
+    for box, block in itertools.chain([first], slabs):
+        contraction.add(box, block, _product)
+    return [contraction.images(mode).T for mode in modes]
+
+
+def row_grams(slabs: Iterable[tuple[Box, Array]], factors: Sequence[Array], mode: int) -> Array:
+    """For each index of `mode`, the Gram matrix of the other factors' products, weighted by the tensor."""
+    columns, where = zip(*map(pairs, factors), strict=True)
+    total = np.zeros(columns[mode].shape)
+    for box, block in slabs:  # One at a time, since the halves of so many columns could outgrow the tensor.
+        rows = [factor[cut] for factor, cut in zip(columns, box, strict=True)]
+        total[box[mode]] += contract_slabs([((slice(None),) * len(box), block)], rows, [mode])[0]
+    return total[:, where[0]]
 
 
 def pairs(factor: Array) -> tuple[Array, Array]:

@@ -41,9 +41,8 @@ def recentred(solution: Solution[M], max_iter: int) -> tuple[Solution[M], float]
     if not loss.skewed or (share := whitened.share_of_a_constant(data)) * data.count < 0.1 * len(data.few.values):
         return solution, 0.0
     sums, gross = np.zeros(4), loss.gross
-    for number in range(len(data.boxes)):
-        terms = objective.in_box(whitened, number)
-        clean = objective.ignoring((np.abs(terms.centred) <= gross).astype(terms.psi.dtype), number)
+    for number, terms in objective.in_boxes(whitened, range(len(data.boxes))):
+        clean = objective.ignoring((np.abs(terms.centred) <= gross).astype(terms.centred.dtype), number)
         psi, residuals = objective.ignoring(terms.psi, number), (terms.centred + loss.centre) * clean
         sums += [clean.sum(), psi.sum(), residuals.sum(), np.vdot(residuals, residuals)]
     pull, mean, square = sums[1] / loss.slope / data.count, sums[2] / sums[0], sums[3] / sums[0]

@@ -10,6 +10,7 @@ import numpy as np
 from spikecore.core.options import Array, require_memory
 from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import LossName
+from spikecore.fitting.objective import dense
 from spikecore.fitting.observed import Data, observe
 from spikecore.fitting.smoothing import Smoother
 from spikecore.fitting.tucker import Tucker
@@ -56,12 +57,12 @@ def restore(
     if found is None:
         objective = pilot(data, empty := CP.empty(data.shape), None)
         bases, tensor = tuple(np.zeros((size, 0)) for size in array.shape), np.zeros(array.shape)
-        result = Restored(tensor, bases, 0.0, objective.evaluate(empty).value, "none", True, 0)
+        result = Restored(tensor, bases, 0.0, objective.value(empty), "none", True, 0)
     else:
         solution, objective = found.solution, found.solution.objective
         bases = tuple(data.restore(mode, basis, 0.0, 0.0) for mode, basis in enumerate(found.model.bases))
         tensor, progress = (
-            Tucker(found.model.core * data.unit, list(bases)).dense(),
+            dense(Tucker(found.model.core * data.unit, list(bases)), array.shape, np.dtype(float)),
             (solution.converged, solution.n_iter),
         )
         result = Restored(tensor, bases, 0.0, solution.values[-1], objective.loss.name, *progress, found.doubtful)

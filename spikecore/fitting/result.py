@@ -14,7 +14,7 @@ from spikecore.core.tensor import as_real_array
 from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber, LossName
 from spikecore.fitting.observed import observe
-from spikecore.fitting.products import sum_of_outer
+from spikecore.fitting.products import SumOfOuter
 from spikecore.fitting.refinement import FINE
 from spikecore.fitting.search import RankEvidence
 from spikecore.fitting.tuning import gentle, pilot, settle
@@ -138,7 +138,8 @@ class FittedCP:
 
     def to_tensor(self) -> Array:
         """Return the dense array, which also fills the gaps."""
-        return sum_of_outer([self.factors[0] * self.weights, *self.factors[1:]], np.dtype(float))
+        factors = [self.factors[0] * self.weights, *self.factors[1:]]
+        return SumOfOuter(factors, np.dtype(float))((slice(None),) * len(factors))
 
     def to_cp(self) -> tuple[Array, list[Array]]:
         """Return ``(weights, factor matrices)``, for ``tensorly.cp_to_tensor`` or ``pyttb.ktensor``."""

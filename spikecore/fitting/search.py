@@ -1,9 +1,9 @@
 """Find the components: as many as were asked for, or one after another while the data support them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from functools import reduce
 
 import numpy as np
 
@@ -66,6 +66,15 @@ class Rough:
 
 
 @dataclass(frozen=True, eq=False)
+class Finished:
+    """A final fit, the rough one that it came from, and the variance that `refine` returns with it."""
+
+    rough: Rough
+    solution: Solution[CP]
+    drift: float
+
+
+@dataclass(frozen=True, eq=False)
 class Search:
     data: Data
     empty: CP
@@ -84,33 +93,33 @@ class Search:
             yield rough
             rough = self._fitted(data, rough.next, rough.objective)
 
-    def of_rank(self, rank: int, rng: np.random.Generator) -> tuple[Rough, list[RankEvidence]]:
-        """Start all components at once. If that leaves something over, see whether one by one does better."""
+    def of_rank(self, rank: int, rng: np.random.Generator) -> list[Rough]:
+        """Start all components at once. If that leaves something over, also add them one by one."""
         objective = pilot(self.data, self.empty, None)
         start = components(Scores.of(objective, self.empty), rank, self.empty, rng)
         start = objective.unwhiten(replace(start, weights=start.weights * self.data.size / self.data.count))
         rough = self._fitted(self.data, Candidate(start, math.nan), objective)
         self.report(f"rank {rank}: the next component is {rough.next.strength:.2f} times the noise")
-        if rough.leftover:
-            rival = next(rough for rough in self.one_by_one(self.data) if rough.model.rank == rank)
-            rough = _better(rough, rival)
-        return rough, [RankEvidence(rank + 1, rough.next.strength)]
+        if not rough.leftover:
+            return [rough]
+        return [rough, next(rival for rival in self.one_by_one(self.data) if rival.model.rank == rank)]
 
-    def finish(self, rough: Rough) -> tuple[Solution[CP], float]:
-        """Refine the fit. If a component is left over, see whether it should displace one of the others.
+    def finish(self, roughs: Sequence[Rough]) -> Finished:
+        """Refine the fits, and keep the best. Which that will be cannot be told before."""
+        return reduce(_better, (fit for rough in roughs for fit in self._refined(rough)))
+
+    def _refined(self, rough: Rough) -> Iterator[Finished]:
+        """The fit itself and, if a component is left over that could displace one of its own, that exchange.
 
         The search's loss prefers a component on many entries to a heavier one on few, and can stop short of a
         component that only a higher rank brings out.
         """
         approximate = rough.leftover or rough.next.dependent
-        solution, drift = refine(self.data, rough.model, rough.objective, approximate, self.max_iter)
+        yield Finished(rough, *refine(self.data, rough.model, rough.objective, approximate, self.max_iter))
         if rough.leftover:
             larger = settle(self.data, rough.next.model, pilot, ROUGH, self.max_iter, rough.objective)
             if (kept := _all_but_the_least(larger.model)).max() == rough.model.rank:
-                solution = _better(
-                    solution, refine(self.data, larger.model[kept], larger.objective, True, self.max_iter)[0]
-                )
-        return solution, drift
+                yield Finished(rough, *refine(self.data, larger.model[kept], larger.objective, True, self.max_iter))
 
     def choosing_rank(self) -> tuple[Rough, list[RankEvidence], bool]:
         """Add components while they stand out or help to predict, and keep the last rank that earned its place.
@@ -170,13 +179,10 @@ def _is_better_rank(model: CP, strength: float, losses: list[Array], so_far: int
     return strength > 1 and not model.entangled and not is_clearly_worse(losses[-1], best)
 
 
-Fit = TypeVar("Fit", Rough, Solution[CP])
-
-
-def _better(first: Fit, second: Fit) -> Fit:
+def _better(first: Finished, second: Finished) -> Finished:
     """Each would win under its own objective, so they are compared by squares, on entries that one of them explains."""
-    entries = first.objective.data.many
-    sizes = np.abs([entries.values - fit.model.at(entries) for fit in (first, second)])
+    entries = first.solution.objective.data.many
+    sizes = np.abs([entries.values - fit.solution.model.at(entries) for fit in (first, second)])
     ours, theirs = np.sum(sizes[:, sizes.min(axis=0) <= np.quantile(sizes.min(axis=0), _EXPLAINED)] ** 2, axis=1)
     return first if ours <= theirs else second
 

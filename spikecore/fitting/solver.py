@@ -36,7 +36,7 @@ def minimise(objective: Objective, start: M, precision: float, max_iter: int) ->
             propose, damping = step(point), dampings[number]
             while damping <= _MOST_DAMPING:
                 model, promise = propose(damping)
-                if promise <= negligible / (10 * len(steps)):
+                if promise <= negligible / len(steps):
                     break
                 trial = objective.evaluate(model)
                 kept = (point.value - trial.value) / promise if promise > 0 else 0.0
@@ -45,7 +45,7 @@ def minimise(objective: Objective, start: M, precision: float, max_iter: int) ->
                     damping = damping / 10 if damping >= _LEAST_DAMPING else 0.0
                 elif not kept >= 0.25:
                     damping = max(8 * damping, _LEAST_DAMPING)
-                if kept > 0 or promise <= negligible:
+                if kept > 0:
                     break
             dampings[number] = min(damping, 1.0)
         converged = values[-1] - point.value <= negligible

@@ -1,7 +1,7 @@
 """Starts for further components, from the top eigenvectors of the scores' Gram matrices."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from spikecore.core.singular import left_singular, top_eigenpairs
 from spikecore.core.tensor import Tensor
 from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber
-from spikecore.fitting.objective import Model, Objective, share_out
+from spikecore.fitting.objective import Model, Objective
 from spikecore.fitting.observed import Data
 from spikecore.fitting.solver import minimise
 
@@ -35,10 +35,10 @@ class Scores:
         data, loss = objective.data, objective.loss
         levels, step = np.empty(data.shape, np.int8), loss.largest_psi / 127
 
-        def fill(numbers: range) -> float:
+        def fill(numbers: Sequence[int]) -> float:
             total = 0.0
-            for number in numbers:
-                psi = objective.ignoring(objective.in_box(whitened, number).psi, number)
+            for number, terms in objective.in_boxes(whitened, numbers):
+                psi = objective.ignoring(terms.psi, number)
                 psi *= 1 / step
                 levels[data.boxes[number]] = np.rint(psi, out=psi)
                 total += float(np.vdot(psi, psi))
@@ -46,7 +46,7 @@ class Scores:
 
         # Scores smaller than their rounding, or than the blur that the loss allows for, are no evidence.
         least = max(loss.variance * (loss.slope / step) ** 2 / 2, 1) * data.count / data.size
-        variance = max(sum(share_out(data, fill)) / data.size, least)
+        variance = max(sum(data.on_all_cores(fill)) / data.size, least)
         return cls(Tensor(levels, precision=np.float32), step / loss.slope, variance)
 
 
@@ -58,7 +58,7 @@ def subspaces(scores: Tensor, count: int) -> Iterator[tuple[list[Array], Array]]
     shape = scores.shape
     wide = [k for k, size in enumerate(shape) if 1 < size <= _LARGEST_GRAM and size**2 <= scores.size]
     longest = int(np.argmax(shape))
-    for mode in [*sorted(wide, key=lambda k: -shape[k]), *[longest] * (longest not in wide)]:
+    for mode in [*sorted(wide, key=lambda k: (-shape[k], -k)), *[longest] * (longest not in wide)]:
         if mode in wide:
             matrix = gram_until_clear(scores, mode, max(count - 1, 1))
             basis = _without_the_diagonal(matrix, min(count, shape[mode]))

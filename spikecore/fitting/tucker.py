@@ -48,14 +48,14 @@ class Tucker:
         last = max(range(self.core.ndim), key=lambda mode: (self.shape[mode] / self.core.shape[mode], mode))
         return last, multiply_all(self.core, self.bases, skip=[last])
 
-    def predict(self, box: Box, dtype: np.dtype) -> Array:
+    def predictor(self, dtype: np.dtype) -> Callable[[Box], Array]:
         last, fibres = self._fibres
-        return multiply(
-            fibres[*box[:last], :, *box[last + 1 :]].astype(dtype), self.bases[last][box[last]].astype(dtype), last
-        )
 
-    def dense(self) -> Array:
-        return self.predict((slice(None),) * len(self.bases), np.dtype(float))
+        def predict(box: Box) -> Array:
+            part = fibres[*box[:last], :, *box[last + 1 :]].astype(dtype, copy=False)
+            return multiply(part, self.bases[last][box[last]].astype(dtype), last)
+
+        return predict
 
     def at(self, entries: Entries) -> Array:
         (last, fibres), indices = self._fibres, list(entries.indices)
@@ -131,8 +131,8 @@ def _pseudo_data_step(data: Data, point: Point[Tucker]) -> Step[Tucker]:
 
 def _rows_step(data: Data, mode: int, point: Point[Tucker]) -> Step[Tucker]:
     model, present = point.model, np.empty(data.shape, np.float32)
-    for number, box in enumerate(data.boxes):
-        present[box] = data.slab(number)[1]
+    for box, block in data.presence():
+        present[box] = block
     # The equations are best conditioned on orthonormal rows of the core.
     vectors, triangle = np.linalg.qr(unfold(model.core, mode).T)
     core = np.moveaxis(vectors.T.reshape(np.moveaxis(model.core, mode, 0).shape), 0, mode)

@@ -97,7 +97,7 @@ class Residuals:
         widening = 1 + growth * np.abs(fitted)
         floor = self.floor(values := values / widening)
         loss = tuned(values, Tail.of(values, floor), floor)
-        variance = float(np.mean((widening * loss(values - loss.centre)[1] / loss.slope) ** 2)) / self.share
+        variance = float(np.mean((widening * loss.psi(values - loss.centre) / loss.slope) ** 2)) / self.share
         loss, gross = replace(loss, slope=loss.slope * self.share, variance=loss.variance / self.share), self.gross
         if not scales and not growth:  # One cap then serves for all entries.
             loss, gross = replace(loss, cap=min(loss.cap, gross), gross=min(loss.gross, gross)), math.inf
@@ -180,7 +180,8 @@ def _learned(huber: Objective, whitened: Model, blur: float, entries: Entries) -
     loss = Learned.tuned(values, tail, math.sqrt(blur), blind_to_scale=blind)
     # Where the noise has atoms, the fit is only as exact as the table's cells.
     variance = loss.variance + loss.cell**2 * data.count / max(whitened.parameters, sum(data.shape)) / 4
-    gain = variance * np.mean(terms.psi == terms.centred) ** 2 / np.mean(terms.psi**2)
+    psi = terms.psi
+    gain = variance * np.mean(psi == terms.centred) ** 2 / np.mean(psi**2)
     return replace(loss, variance=variance), float(gain) if gain > 0 else math.inf
 
 

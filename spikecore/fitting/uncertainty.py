@@ -1,5 +1,6 @@
 """Standard errors from the information matrix, and the weights with their second-order bias removed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from spikecore.core.tensor import Tensor
 from spikecore.fitting.cp import CP
 from spikecore.fitting.evidence import inflation
 from spikecore.fitting.information import Covariance
-from spikecore.fitting.objective import Objective, share_out
+from spikecore.fitting.objective import Objective
 from spikecore.fitting.products import contract_slabs
 from spikecore.fitting.scales import FEW_SLICES
 from spikecore.fitting.solver import Solution
@@ -100,14 +101,13 @@ def _noise_levels(objective: Objective, model: CP) -> tuple[list[Array], Array]:
             model.rank, objective.variance
         )
 
-    def sums(numbers: range) -> list[Array]:
+    def sums(numbers: Sequence[int]) -> list[Array]:
         pulls = ((box, np.square(pull, out=pull)) for box, pull in objective.pulls(model, numbers, []))
         return contract_slabs(pulls, squares, range(len(squares)))
 
-    felt = [np.sum(parts, axis=0) / objective.loss.slope**2 for parts in zip(*share_out(data, sums), strict=True)]
-    present = ((box, data.slab(number)[1]) for number, box in enumerate(data.boxes))
+    felt = [np.sum(parts, axis=0) / objective.loss.slope**2 for parts in zip(*data.on_all_cores(sums), strict=True)]
     seen = (
-        [np.ones_like(rows) for rows in felt] if data.complete else contract_slabs(present, squares, range(len(felt)))
+        [np.ones_like(s) for s in felt] if data.complete else contract_slabs(data.presence(), squares, range(len(felt)))
     )
     spreads, levels = np.array([1 / np.sum(square**2, axis=0) for square in squares]), []
     for k, (own, share, factor) in enumerate(zip(felt, seen, model.factors, strict=True)):
