@@ -9,7 +9,7 @@ import pytest
 import spikecore as sc
 from spikecore.core.kernels import gram
 from spikecore.core.shares import gram_until_clear
-from spikecore.core.singular import top_eigenpair, top_eigenpairs
+from spikecore.core.singular import top_eigenpairs
 from spikecore.core.tensor import Tensor
 from spikecore.papers import power, shortcuts
 
@@ -101,10 +101,10 @@ def test_the_share_follows_the_difficulty(mode):
 
 
 @pytest.mark.parametrize("kind", ["noise", "rank one", "identity", "negative"])
-def test_lanczos_iteration_finds_the_top_eigenpair(kind):
+def test_lanczos_iteration_finds_the_top_eigenpairs(kind):
     A = np.random.default_rng(0).standard_normal((200, 200))
     matrix = {"noise": A + A.T, "rank one": np.outer(A[0], A[0]), "identity": np.eye(200)}.get(kind)
     matrix = A + A.T - 100 * np.outer(A[0], A[0]) if matrix is None else matrix
-    (value,), vector = top_eigenpair(matrix)
-    assert value == pytest.approx(top_eigenpairs(matrix)[0][0], rel=1e-10)
+    (value,), vector = top_eigenpairs(matrix)
+    assert value == pytest.approx(np.linalg.eigvalsh(matrix)[-1], rel=1e-10)
     np.testing.assert_allclose(matrix @ vector, value * vector, atol=1e-12 * np.linalg.norm(matrix))

@@ -17,10 +17,17 @@ _DENSE_ROWS = 800
 _DENSE_EIGENVECTOR = 160
 # Lanczos iteration stops at a residual of this many rounding units.
 _ROUNDING_UNITS = 100
+# Or, where `rough` vectors will do for a start, at this share of the eigenvalue.
+_ROUGH = 3e-3
+# It pays only if there are this many rows for each vector.
+_ROWS_A_VECTOR = 20
 
 
-def top_eigenpairs(matrix: Array, count: int = 1) -> tuple[Array, Array]:
+def top_eigenpairs(matrix: Array, count: int = 1, *, rough: bool = False) -> tuple[Array, Array]:
     """Return the `count` largest eigenvalues of a symmetric matrix, largest first, and their vectors as columns."""
+    # Lanczos iteration can pass over the second of two equal eigenvalues.
+    if len(matrix) > max(_DENSE_EIGENVECTOR, _ROWS_A_VECTOR * count) and (rough or count == 1) and matrix.any():
+        return _lanczos(matrix.dot, len(matrix), count, _tolerance(matrix.dtype, rough))
     # SciPy can solve for a subset, but it brings a second BLAS whose idle threads slow the next Gram product.
     values, vectors = np.linalg.eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
@@ -33,29 +40,22 @@ def noise_edge(rows: float, columns: float, margin: float) -> float:
 
 
 def top_eigenvector(matrix: Array) -> Array:
-    return top_eigenpair(matrix)[1][:, 0]
-
-
-def top_eigenpair(matrix: Array) -> tuple[Array, Array]:
-    """``top_eigenpairs(matrix, 1)``, without solving a large matrix for all the others."""
-    if len(matrix) <= _DENSE_EIGENVECTOR or not matrix.any():
-        return top_eigenpairs(matrix)
-    return _lanczos_pair(matrix.dot, len(matrix), _ROUNDING_UNITS * float(np.finfo(matrix.dtype).eps))
+    return top_eigenpairs(matrix)[1][:, 0]
 
 
 class Decomposition:
     """Up to `count` singular `values` of the unfolding with `modes` as rows, found on its shorter side."""
 
-    def __init__(self, tensor: Tensor, modes: Sequence[int], count: int) -> None:
+    def __init__(self, tensor: Tensor, modes: Sequence[int], count: int, *, rough: bool = False) -> None:
         self._tensor, self._rows = tensor, math.prod(tensor.shape[mode] for mode in modes)
         self._tall = self._rows**2 > tensor.size
         self._side = other_modes(tensor.ndim, modes) if self._tall else modes
         size = tensor.size // self._rows if self._tall else self._rows
-        if size <= max(_DENSE_ROWS, 20 * count):
-            matrix = gram(tensor, self._side)
-            squares, self._vectors = top_eigenpair(matrix) if count == 1 else top_eigenpairs(matrix, count)
+        if size <= max(_DENSE_ROWS, _ROWS_A_VECTOR * count):
+            squares, self._vectors = top_eigenpairs(gram(tensor, self._side), count, rough=rough)
         else:
-            squares, self._vectors = _lanczos(tensor, self._side, size, count)
+            times = partial(times_gram, tensor, self._side)
+            squares, self._vectors = _lanczos(times, size, count, _tolerance(tensor.dtype, rough))
         self.values = np.sqrt(squares.clip(min=0))
 
     def left(self, count: int) -> Array:
@@ -67,12 +67,15 @@ class Decomposition:
         return np.linalg.qr(images.T)[0]
 
 
-def left_singular(tensor: Tensor, modes: Sequence[int], count: int = 1) -> Array:
-    return Decomposition(tensor, modes, count).left(count)
+def left_singular(tensor: Tensor, modes: Sequence[int], count: int = 1, *, rough: bool = False) -> Array:
+    return Decomposition(tensor, modes, count, rough=rough).left(count)
 
 
-def _lanczos(tensor: Tensor, modes: Sequence[int], rows: int, count: int) -> tuple[Array, Array]:
-    times, tolerance = partial(times_gram, tensor, modes), _ROUNDING_UNITS * float(np.finfo(tensor.dtype).eps)
+def _tolerance(dtype: np.dtype, rough: bool) -> float:
+    return _ROUGH if rough else _ROUNDING_UNITS * float(np.finfo(dtype).eps)
+
+
+def _lanczos(times: Callable[[Array], Array], rows: int, count: int, tolerance: float) -> tuple[Array, Array]:
     if count == 1:
         return _lanczos_pair(times, rows, tolerance)
     operator = scipy.sparse.linalg.LinearOperator((rows, rows), matvec=times, dtype=np.float64)

@@ -39,11 +39,10 @@ class CP:
 
     def with_factors(self, weights: Array, factors: Sequence[Array]) -> "CP":
         """A model of this kind from columns of any length. A column of zeros gives a weight of 0."""
-        norms = [np.linalg.norm(factor, axis=0) for factor in factors]
-        units = [
-            np.divide(factor, norm, out=np.full(factor.shape, len(factor) ** -0.5), where=norm > 0)
-            for factor, norm in zip(factors, norms, strict=True)
-        ]
+        norms = [np.sqrt(np.einsum("ia,ia->a", factor, factor)) for factor in factors]
+        units = [factor / np.where(norm > 0, norm, 1) for factor, norm in zip(factors, norms, strict=True)]
+        for unit, norm in zip(units, norms, strict=True):
+            unit[:, norm == 0] = len(unit) ** -0.5
         return replace(self, weights=weights * np.prod(norms, axis=0), factors=units)
 
     @property
@@ -84,7 +83,7 @@ class CP:
     def balanced(self, data: Data) -> "CP":
         """Of the models that agree on the observed entries, one that gives each island its share in both modes."""
         factors = [factor.copy() for factor in self.factors]
-        for island in data.islands:
+        for island in data.links.islands:
             first, second = (np.linalg.norm(factors[mode][rows], axis=0) + 1e-150 for mode, rows in island.items())
             for (mode, rows), power in zip(island.items(), (0.5, -0.5), strict=True):
                 factors[mode][rows] *= (second / first) ** power
@@ -184,7 +183,7 @@ def _joint_step(data: Data, point: Point[CP]) -> Step[CP]:
             move, matrix = np.zeros(stacked.shape), exact[np.ix_(free.ravel(), free.ravel())]
             move[free] = np.linalg.solve(matrix + np.diag(ridge(matrix.diagonal(), damping)), downhill[free])
         moves = np.split(move, ends)
-        along = [np.sum(change * factor, axis=0) for change, factor in zip(moves, model.factors, strict=True)]
+        along = [np.einsum("ia,ia->a", change, factor) for change, factor in zip(moves, model.factors, strict=True)]
         weights = model.weights + sum(along)
         lengths = np.where(weights == 0, np.inf, weights)
         turned = [f + (m - a * f) / lengths for f, m, a in zip(model.factors, moves, along, strict=True)]

@@ -238,7 +238,7 @@ def _warn(name: str, model: FittedCP, data: Data) -> None:
         warn_unconverged(name, model.n_iter, "raise max_iter")
     if model.loss == "none":
         return
-    if data.islands:
+    if data.links.islands:
         message = "the observed entries of X fall into parts whose relative scale is unknown; see the standard errors"
     elif model.entangled:
         pairs = ", ".join(f"{a} and {b}" for a, b in model.entangled[:5]) + ", ..." * (len(model.entangled) > 5)

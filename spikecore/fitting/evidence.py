@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from spikecore.core.kernels import contract
+from spikecore.core.kernels import contract, inner
 from spikecore.core.options import Array
 from spikecore.core.tensor import Tensor
 from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber, Learned
 from spikecore.fitting.objective import Model, Objective
 from spikecore.fitting.observed import Data
-from spikecore.fitting.solver import minimise
-from spikecore.fitting.start import Scores, feasible, subspaces
-from spikecore.fitting.tuning import Tuner, efficient, noise_ceiling, pilot, settle
+from spikecore.fitting.solver import FINE, ROUGH, minimise
+from spikecore.fitting.start import Scores, across_weak_links, feasible, subspaces
+from spikecore.fitting.tuning import Tuner, efficient, monotone, noise_ceiling, pilot, settle
 
-ROUGH = 0.3  # The precision of a fit during the search, in standard errors.
 _POWER_STEPS, _SQUARES_STEPS, _TRIAL_STEPS = 8, 12, 40
 _SATURATED = 16  # With fewer entries than this many squared ceilings, bounded scores may never reach the ceiling.
 _SHARPER = 0.9  # The learned score gets a turn if its variance is below this share of Huber's.
@@ -31,7 +30,7 @@ class Candidate:
 
     model: CP
     strength: float
-    tune: Tuner = pilot
+    tune: Tuner = monotone
     dependent: bool = False  # Whether it would stand out of independent noise.
 
 
@@ -52,9 +51,10 @@ def further_component(objective: Objective, model: CP, scores: Scores, *, thorou
 
 def _candidates(objective: Objective, model: CP, scores: Scores, thorough: bool) -> Iterator[Candidate]:
     data, whitened = objective.data, objective.whiten(model)
-    if small := is_small(data):
-        yield _tried(objective, model, next(_spectral(objective, model, scores)), scores)
-    for candidate in _spectral(objective, model, scores):
+    small = is_small(data)
+    for number, candidate in enumerate(_spectral(objective, model, scores)):
+        if small and not number:
+            yield _tried(objective, model, candidate, scores)
         if candidate.dependent or not small:
             yield candidate
         if not thorough:
@@ -87,6 +87,8 @@ def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candi
             own = float(contract(_Squared(tensor.array, precision=np.float32), squares, [0])[0] @ squares[0])
             raised = noise_ceiling(data.shape, inflation(tensor, [vector[:, None] for vector in vectors])[:, 0])
             strength *= min(math.sqrt(scores.variance / own), ceiling / raised, 1)
+        if data.links.weak:
+            value = inner(tensor, vectors := across_weak_links(tensor))
         seen = math.prod(float(share @ vector**2) for share, vector in zip(data.coverage, vectors, strict=True))
         component = feasible(model, np.array([value * scores.unit / seen]), [vector[:, None] for vector in vectors])
         yield Candidate(model + objective.unwhiten(component), strength, dependent=dependent)
@@ -111,8 +113,8 @@ def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores
     # A bounded loss can lose sight of a short slice that starts far off, so least squares offers a start as well.
     starts = [candidate.model]
     if is_small(data):
-        squares = Objective(data, Huber(level=math.inf, cap=math.inf), variance=0.0)
-        starts.append(minimise(squares, candidate.model, 0.0, _SQUARES_STEPS).model)
+        squares = Objective(data, Huber(level=math.inf, cap=math.inf), variance=objective.variance)
+        starts.append(minimise(squares, candidate.model, FINE, _SQUARES_STEPS).model)
     start = min(starts, key=lambda start: float(np.abs(data.few.values - start.at(data.few)).sum()))
     trial = settle(data, start, pilot, ROUGH, _TRIAL_STEPS, objective)
     judge = pilot(data, trial.model, trial.objective, grows=False)
@@ -180,7 +182,8 @@ def inflation(scores: Tensor, factors: Sequence[Array]) -> Array:
         )
         if min(matrices.shape[1:]) < 3:
             continue
-        bulk = np.median(np.linalg.svd(matrices, compute_uv=False), axis=1) ** 2
+        wide = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.mT
+        bulk = np.median(np.linalg.eigvalsh(wide @ wide.mT), axis=1)
         chance = 1 + 6 / math.sqrt(matrices[0].size)  # About two and a half standard deviations of the ratio.
         ratio = bulk[:-3] / max(bulk[-3:].mean(), max(matrices.shape[1:]))
         ratios[mode] = np.where(ratio > chance, ratio, 1)

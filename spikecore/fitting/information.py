@@ -11,6 +11,7 @@ import numpy as np
 
 from spikecore.core.kernels import other_modes, rowwise_outer
 from spikecore.core.options import Array
+from spikecore.fitting.links import weak_links
 from spikecore.fitting.observed import Data
 from spikecore.fitting.products import pairs
 
@@ -84,6 +85,7 @@ class Covariance:
     """The inverse of the information, for all that does not depend on how the modes share a weight."""
 
     def __init__(self, factors: Sequence[Array], data: Data, *, exact: bool) -> None:
+        self._weak = _weak_directions(factors, data) if not exact else []
         shares = [np.ones(size) for size in data.shape] if exact else data.coverage
         self._roots = np.sqrt(np.concatenate(shares))[:, None]
         factors = [factor * np.sqrt(share)[:, None] for factor, share in zip(factors, shares, strict=True)]
@@ -106,7 +108,10 @@ class Covariance:
         small = [basis.T @ part for basis, part in zip(self._bases, parts, strict=True)]
         solved = np.split((self._inside @ np.vstack(small).ravel()).reshape(-1, right.shape[1]), self._small_ends)
         pieces = zip(self._bases, parts, small, solved, self._outside, strict=True)
-        return np.vstack([q @ new + (part - q @ old) @ rest for q, part, old, new, rest in pieces]) / self._roots
+        image = np.vstack([q @ new + (part - q @ old) @ rest for q, part, old, new, rest in pieces]) / self._roots
+        for a, directions in self._weak:
+            image[:, a] += directions @ (right[:, a] @ directions)
+        return image
 
     def diagonal(self) -> Array:
         rank = len(self._outside[0])
@@ -116,7 +121,29 @@ class Covariance:
             own = slice(start, start + basis.shape[1])
             inside = np.stack([np.sum(basis @ block[own, own] * basis, axis=1) for block in blocks], axis=1)
             rows.append(inside + np.outer((1 - np.sum(basis**2, axis=1)).clip(min=0), rest.diagonal()))
-        return np.vstack(rows) / self._roots**2
+        variances = np.vstack(rows) / self._roots**2
+        for a, directions in self._weak:
+            variances[:, a] += np.sum(directions**2, axis=1)
+        return variances
+
+
+def _weak_directions(factors: Sequence[Array], data: Data) -> list[tuple[int, Array]]:
+    """What each slice's share of observed entries cannot show: a component, and directions of extra variance in it.
+
+    Where two sets of slices meet in few entries, loadings can grow in one mode and shrink in another nearly unseen.
+    """
+    found, starts = [], np.cumsum([0, *data.shape])
+    for k, m, counts in data.pair_counts() if data.links.weak else ():
+        for a in range(factors[0].shape[1] if (k, m) in data.links.weak else 0):
+            first, second = factors[k][:, a, None], factors[m][:, a, None]
+            changes = weak_links(counts * (counts.size / data.size) * (first * second.T) ** 2)
+            directions = np.zeros((starts[-1], changes[0].shape[1]))
+            directions[starts[k] : starts[k + 1]], directions[starts[m] : starts[m + 1]] = (
+                changes[0] * first,
+                changes[1] * second,
+            )
+            found.append((a, directions))
+    return found
 
 
 def _inverse(matrix: Array) -> Array:

@@ -8,12 +8,12 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-import scipy
 
 from spikecore.core.kernels import other_modes
 from spikecore.core.machine import share_out
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box, Tensor
+from spikecore.fitting.links import Links
 
 T = TypeVar("T")
 
@@ -144,23 +144,17 @@ class Data:
             places.append(tuple(offsets[((offsets >= 0) & (indices < [cut.stop for cut in box])).all(axis=1)].T))
         return places
 
-    @cached_property
-    def islands(self) -> list[dict[int, Array]]:
-        """Sets of slices in two modes that share no observed entry with the rest of either, as masks by mode.
-
-        Such a set's loadings can be scaled up in one mode and down in the other with no effect on what is seen.
-        """
-        found = []
+    def pair_counts(self) -> Iterator[tuple[int, int, Array]]:
+        """If there are gaps: two modes, and the number of entries observed at each pair of their indices."""
         for k, m in itertools.combinations(range(0 if self.complete else len(self.shape)), 2):
-            linked, others = np.zeros((self.shape[k], self.shape[m]), bool), other_modes(len(self.shape), [k, m])
+            counts = np.zeros((self.shape[k], self.shape[m]), np.float32)
             for box, present in self.presence():
-                linked[box[k], box[m]] |= np.any(present, axis=tuple(others))
-            links = scipy.sparse.csr_array(linked)
-            count, labels = scipy.sparse.csgraph.connected_components(
-                scipy.sparse.block_array([[None, links], [links.T, None]])
-            )
-            found += [{k: labels[: len(linked)] == c, m: labels[len(linked) :] == c} for c in range(count) if count > 1]
-        return found
+                counts[box[k], box[m]] += np.einsum(present, range(len(box)), [k, m])
+            yield k, m, counts
+
+    @cached_property
+    def links(self) -> Links:
+        return Links.of(self.pair_counts())
 
     @cached_property
     def many(self) -> Entries:

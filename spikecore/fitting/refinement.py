@@ -8,11 +8,10 @@ import numpy as np
 from spikecore.fitting.losses import Huber
 from spikecore.fitting.objective import M, Objective
 from spikecore.fitting.observed import Data
-from spikecore.fitting.solver import Solution, minimise
+from spikecore.fitting.solver import FINE, Solution, minimise
 from spikecore.fitting.tuning import efficient, gentle, settle
 
 _ALL_SQUARES = 0.9995  # If Huber's loss squares this share of the residuals, it is least squares already.
-FINE = 0.05  # The final precision, in standard errors.
 
 
 def refine(

@@ -118,7 +118,7 @@ def _undetermined(data: Data, ranks: Sequence[int]) -> Array:
 
     for mode, counts in enumerate(data.counts or ()):
         unknown |= along(mode, counts < ranks[mode], True)
-    for island in data.islands:
+    for island in data.links.islands:
         (first, rows), (second, columns) = island.items()
         unknown |= along(first, rows, False) & along(second, ~columns, False)
     return unknown

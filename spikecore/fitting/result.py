@@ -15,8 +15,8 @@ from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber, LossName
 from spikecore.fitting.observed import observe
 from spikecore.fitting.products import SumOfOuter
-from spikecore.fitting.refinement import FINE
 from spikecore.fitting.search import RankEvidence
+from spikecore.fitting.solver import FINE
 from spikecore.fitting.tuning import gentle, pilot, settle
 from spikecore.spike import Spike, warn_unconverged
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from spikecore.core.options import Array
 from spikecore.fitting.cp import CP, cp_parameters
-from spikecore.fitting.evidence import ROUGH, Candidate, further_component
+from spikecore.fitting.evidence import Candidate, further_component
 from spikecore.fitting.objective import Objective
 from spikecore.fitting.observed import Data
 from spikecore.fitting.refinement import refine
-from spikecore.fitting.solver import Solution
+from spikecore.fitting.solver import ROUGH, Solution
 from spikecore.fitting.start import Scores, components
-from spikecore.fitting.tuning import gentle, pilot, settle
+from spikecore.fitting.tuning import gentle, monotone, pilot, settle
 from spikecore.fitting.validation import held_out_errors, held_out_losses, is_clearly_worse, with_held_out
 
 RANK_LIMIT = 20
@@ -117,7 +117,7 @@ class Search:
         approximate = rough.leftover or rough.next.dependent
         yield Finished(rough, *refine(self.data, rough.model, rough.objective, approximate, self.max_iter))
         if rough.leftover:
-            larger = settle(self.data, rough.next.model, pilot, ROUGH, self.max_iter, rough.objective)
+            larger = settle(self.data, rough.next.model, monotone, ROUGH, self.max_iter, rough.objective)
             if (kept := _all_but_the_least(larger.model)).max() == rough.model.rank:
                 yield Finished(rough, *refine(self.data, larger.model[kept], larger.objective, True, self.max_iter))
 
@@ -146,7 +146,7 @@ class Search:
             model, objective = fits[elbow], objectives[elbow]
             # Light components may have entered before a heavy one, and are not needed once it is there.
             while model.rank > 2:
-                fewer = settle(data, model[_all_but_the_least(model)], pilot, ROUGH, self.max_iter, objective)
+                fewer = settle(data, model[_all_but_the_least(model)], monotone, ROUGH, self.max_iter, objective)
                 if (error := held_out_errors(judge, [fewer.model, fits[-1]])[0]) > 2 * errors[elbow]:
                     break
                 model, objective, errors[fewer.model.rank] = fewer.model, fewer.objective, error

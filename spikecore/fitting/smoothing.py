@@ -1,20 +1,18 @@
 """The default `denoise`: a Tucker model that grows while the data support it, and is then shrunk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from spikecore.fitting.cp import CP
-from spikecore.fitting.evidence import ROUGH
 from spikecore.fitting.growth import FEW, MANY, Growth, core_noise
-from spikecore.fitting.objective import Model, Objective
 from spikecore.fitting.observed import Data
 from spikecore.fitting.refinement import refine
-from spikecore.fitting.solver import Solution
+from spikecore.fitting.solver import ROUGH, Solution
 from spikecore.fitting.subspaces import shrunk
 from spikecore.fitting.tucker import Tucker
-from spikecore.fitting.tuning import gentle, pilot, settle
+from spikecore.fitting.tuning import gentle, monotone, pilot, settle
 from spikecore.fitting.validation import held_out_losses, is_clearly_worse, with_held_out
 
 _ROUNDS = 20
@@ -44,7 +42,7 @@ class Smoother:
     def run(self, max_iter: int) -> Smoothed | None:
         """None if nothing stands out of the noise."""
         training, shape = with_held_out(self.data), self.data.shape
-        objective = _monotone(self.data, CP.empty(shape), None)
+        objective = monotone(self.data, CP.empty(shape), None)
         zero = Tucker(np.zeros([1] * len(shape)), [np.eye(size, 1) for size in shape])
         growth = Growth(objective, objective.evaluate(zero), self.ranks, self.sigma)
         best, model = None, growth.model()
@@ -53,7 +51,7 @@ class Smoother:
             if model is None:
                 break
             data = training if model.parameters > FEW * self.data.count else self.data
-            solution = settle(data, model, _monotone, ROUGH, steps, objective)
+            solution = settle(data, model, monotone, ROUGH, steps, objective)
             objective = solution.objective
             # A model that has seen the held-out entries would have an unfair advantage.
             if best is not None and best.objective.data is data is training and self._predicts_worse(solution, best):
@@ -83,12 +81,3 @@ class Smoother:
     def _shrunk(self, solution: Solution[Tucker]) -> Tucker:
         objective = solution.objective
         return objective.unwhiten(shrunk(solution.whitened, core_noise(objective.data, objective.variance, self.sigma)))
-
-
-def _monotone(data: Data, model: Model, before: Objective | None) -> Objective:
-    """The search's loss with no cap below the signal's size, which could shut out a patch that is yet to be fitted."""
-    objective = pilot(data, model, before)
-    raw, whitened = (float(np.abs(one.at(data.few)).max()) for one in (model, objective.whiten(model)))
-    cap = min(max(objective.loss.gross, whitened), 100 * objective.loss.cap)  # Sums are in single precision.
-    loss = replace(objective.loss, cap=max(cap, objective.loss.cap))
-    return replace(objective, loss=loss, gross=max(objective.gross, raw))

@@ -5,6 +5,8 @@ from typing import Generic
 
 from spikecore.fitting.objective import M, Objective, Point
 
+# Precisions in standard errors: of a fit during the search, and of the final one.
+ROUGH, FINE = 0.3, 0.05
 # Levenberg and Marquardt's damping, relative to the curvature. At its top a step is 1% of the undamped one.
 _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 100.0
 

@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spikecore.core.kernels import project
+from spikecore.core.kernels import contract, gram, project
 from spikecore.core.modes import multiply, unfold
 from spikecore.core.options import Array
 from spikecore.core.shares import gram_until_clear
-from spikecore.core.singular import left_singular, top_eigenpairs
+from spikecore.core.singular import left_singular, top_eigenpairs, top_eigenvector
 from spikecore.core.tensor import Tensor
 from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber
 from spikecore.fitting.objective import Model, Objective
 from spikecore.fitting.observed import Data
-from spikecore.fitting.solver import minimise
+from spikecore.fitting.solver import ROUGH, minimise
 
 _LARGEST_GRAM = 800
-_RANDOM_STARTS, _CORE_STEPS, _CORE_PRECISION = 4, 60, 0.3
+_RANDOM_STARTS, _CORE_STEPS = 4, 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +63,10 @@ def subspaces(scores: Tensor, count: int) -> Iterator[tuple[list[Array], Array]]
             matrix = gram_until_clear(scores, mode, max(count - 1, 1))
             basis = _without_the_diagonal(matrix, min(count, shape[mode]))
         else:
-            basis = left_singular(scores, [mode], min(count, shape[mode], scores.size // shape[mode]))
+            basis = left_singular(scores, [mode], min(count, shape[mode], scores.size // shape[mode]), rough=True)
         core, bases = np.moveaxis(project(scores, [mode], basis), 0, mode), {mode: basis}
         for other in sorted(set(range(len(shape))) - {mode}, key=lambda k: shape[k]):
-            bases[other] = left_singular(Tensor(unfold(core, other)), [0], min(count, shape[other]))
+            bases[other] = left_singular(Tensor(unfold(core, other)), [0], min(count, shape[other]), rough=True)
             core = multiply(core, bases[other].T, other)
         yield [bases[k] for k in range(len(shape))], core
 
@@ -74,11 +74,26 @@ def subspaces(scores: Tensor, count: int) -> Iterator[tuple[list[Array], Array]]
 def _without_the_diagonal(matrix: Array, count: int) -> Array:
     """Uneven gaps and scales would swamp the signal on the diagonal, so it is imputed from the rest."""
     np.fill_diagonal(matrix, 0)
-    values, vectors = top_eigenpairs(matrix, count)
+    values, vectors = top_eigenpairs(matrix, count, rough=True)
     if count > 1:  # A strong component's missing diagonal would hide a weak one.
         np.fill_diagonal(matrix, vectors**2 @ values.clip(min=0))
-        vectors = top_eigenpairs(matrix, count)[1]
+        vectors = top_eigenpairs(matrix, count, rough=True)[1]
     return vectors
+
+
+def across_weak_links(scores: Tensor) -> list[Array]:
+    """Unit vectors with signs that agree from end to end of a band of observed entries.
+
+    A Gram matrix's top eigenvector sits on one stretch of the band. With its rows normalised, it covers them all.
+    """
+    vectors, longest = [np.ones(size) for size in scores.shape], int(np.argmax(scores.shape))
+    for mode in (mode for mode, size in enumerate(scores.shape) if mode != longest and size > 1):
+        matrix = gram(scores, [mode])
+        np.fill_diagonal(matrix, 0)
+        sizes = np.abs(matrix).sum(axis=1).clip(min=1)
+        vectors[mode] = np.copysign(sizes, top_eigenvector(matrix / np.sqrt(sizes * sizes[:, None])))
+    vectors[longest] = contract(scores, vectors, [longest])[0]
+    return [vector / (np.linalg.norm(vector) or 1) for vector in vectors]
 
 
 def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator) -> CP:
@@ -88,7 +103,7 @@ def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator) ->
     weights, found = np.full(rank, np.linalg.norm(core) / rank), []
     for _ in range(_RANDOM_STARTS):
         start = CP.empty(core.shape).with_factors(weights, [rng.standard_normal((size, rank)) for size in core.shape])
-        found.append(minimise(objective, replace(start, weights=weights), _CORE_PRECISION, _CORE_STEPS))
+        found.append(minimise(objective, replace(start, weights=weights), ROUGH, _CORE_STEPS))
         best, *others = sorted(found, key=lambda solution: solution.values[-1])
         # It is enough if only the core's noise is left, or if a second start ends in the same place.
         if best.values[-1] < scores.variance * sum(scores.tensor.shape) or (

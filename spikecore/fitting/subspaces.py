@@ -10,7 +10,7 @@ import scipy
 from spikecore.core.kernels import gram, outer
 from spikecore.core.modes import multiply, unfold
 from spikecore.core.options import Array
-from spikecore.core.singular import noise_edge
+from spikecore.core.singular import noise_edge, top_eigenpairs
 from spikecore.core.tensor import Tensor
 from spikecore.fitting.tucker import Tucker, leading, project, tucker_parameters
 
@@ -45,8 +45,11 @@ def _standing_out(pulls: Array, known: Sequence[Array]) -> Iterator[tuple[int, A
             continue
         matrix = gram(Tensor(pulls), [mode])
         lengths = np.sqrt(matrix.diagonal()).clip(min=1e-30)[:, None]
-        outside = np.linalg.qr(known[mode] / lengths, mode="complete")[0][:, -size:] / lengths
-        values, vectors = np.linalg.eigh(outside.T @ matrix @ outside)
+        matrix /= lengths * lengths.T
+        inside = np.linalg.qr(known[mode] / lengths)[0]
+        matrix -= inside @ (inside.T @ matrix)
+        matrix -= matrix @ inside @ inside.T
+        values = np.linalg.eigvalsh(matrix)[-size:]
         # Several equal components hide each other, so the last that stands out of those below it counts.
         below = np.arange(min(3, size - 1), size)
         means = (np.cumsum(values)[below - 1] / below).clip(min=1e-12)
@@ -54,7 +57,7 @@ def _standing_out(pulls: Array, known: Sequence[Array]) -> Iterator[tuple[int, A
         columns = np.minimum(below * means**2 / variances, length - size + below + 1)
         edges = np.array([noise_edge(rows + 1, width, _MARGIN) for rows, width in zip(below, columns, strict=True)])
         if (standing := below[values[below] > means * edges**2 / columns]).size:
-            yield mode, lengths**2 * outside @ vectors[:, standing[0] :]
+            yield mode, lengths * top_eigenpairs(matrix, size - standing[0], rough=True)[1]
 
 
 def adapted(

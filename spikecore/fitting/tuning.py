@@ -118,6 +118,15 @@ def pilot(data: Data, model: Model, before: Objective | None, *, grows: bool = T
     return residuals.objective(residuals.scales(residuals.values), partial(Huber.tuned, slack=slack), grows=grows)
 
 
+def monotone(data: Data, model: Model, before: Objective | None) -> Objective:
+    """The search's loss with no cap below the signal's size, which could shut out a patch that is yet to be fitted."""
+    objective = pilot(data, model, before)
+    raw, whitened = (float(np.abs(one.at(data.few)).max()) for one in (model, objective.whiten(model)))
+    cap = min(max(objective.loss.gross, whitened), 100 * objective.loss.cap)  # Sums are in single precision.
+    loss = replace(objective.loss, cap=max(cap, objective.loss.cap))
+    return replace(objective, loss=loss, gross=max(objective.gross, raw))
+
+
 def gentle(data: Data, model: Model, before: Objective | None) -> Objective:
     """For a model that is only an approximation: least squares without the gross errors and outlying slices.
 

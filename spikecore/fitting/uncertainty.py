@@ -81,7 +81,7 @@ def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Ass
     )
     weight_errors = np.where(raw.weights == 0, np.inf, relative) * np.abs(raw.weights).clip(min=1e-300) / shrinkage
     # The relative scale of islands enters every unit factor of their modes, and a matrix's factors can be rotated.
-    if unknown := [k for k in modes if model.rotates or any(k in island for island in data.islands)]:
+    if unknown := [k for k in modes if model.rotates or any(k in island for island in data.links.islands)]:
         weight_errors, errors = (
             weight_errors + np.inf,
             [e + np.inf if k in unknown else e for k, e in enumerate(errors)],

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from spikecore.core.kernels import contract, grouped_grams
 from spikecore.core.options import Array, Seed, generator, integer, real
-from spikecore.core.singular import top_eigenpair, top_eigenvector
+from spikecore.core.singular import top_eigenpairs, top_eigenvector
 from spikecore.core.tensor import Tensor, as_tensor
 from spikecore.papers.catoni import Scales, lepski, truncated_mean
 from spikecore.spike import Spike, spike_along
@@ -248,7 +248,7 @@ def robust_factor(grams: Array, entries: int, tuning: Tuning, dtype: Any = np.fl
 
 def _noise_level(total: Array, entries: int) -> float:
     size, energy = len(total), float(np.trace(total))
-    rest = max(energy - float(top_eigenpair(total)[0][0]), 1e-16 * energy)
+    rest = max(energy - float(top_eigenpairs(total)[0][0]), 1e-16 * energy)
     return math.sqrt(rest / max((size - 1) * (entries // size - 1), 1))
 
 

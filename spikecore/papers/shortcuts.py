@@ -9,9 +9,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from spikecore.core.kernels import gram, inner, project
+from spikecore.core.modes import multiply
 from spikecore.core.options import Array
 from spikecore.core.shares import Share, growing_shares, worthwhile_fractions
-from spikecore.core.singular import Decomposition, top_eigenvector
+from spikecore.core.singular import Decomposition, top_eigenpairs
 from spikecore.core.tensor import Tensor
 from spikecore.papers.unfolding import hosvd_factor, hosvd_factors
 
@@ -36,10 +37,10 @@ def dominant_start(tensor: Tensor, coarse: Tensor) -> list[Array] | None:
     shares = _once_clear(coarse, mode)
     if (first := next(shares, None)) is None:
         return None
-    factor = top_eigenvector(first.gram)
+    factor = _leading(first)
     core = Tensor(project(tensor, [mode], factor[:, None])[0])
     others = [vector / np.linalg.norm(vector) for vector in hosvd_factors(core)]
-    rival = max(_runner_up(core, k) for k in range(core.ndim if core.ndim > 2 else 1))
+    rival = max(_runner_up(core, k, others[k]) for k in range(core.ndim if core.ndim > 2 else 1))
     room = _DOMINANCE * inner(core, others) ** 2 - rival
     if room > 0 and any(share.runner_up < room for share in itertools.chain([first], shares)):
         return [*others[:mode], factor, *others[mode:]]
@@ -53,7 +54,7 @@ def near_hosvd(tensor: Tensor, coarse: Tensor) -> list[Array] | None:
         shares = _once_clear(coarse, mode)
         if (first := next(shares, None)) is None:
             return None
-        factors[mode] = top_eigenvector(first.gram)
+        factors[mode] = _leading(first)
         evidence.append(itertools.chain([first], shares))
     if not evidence:
         return None
@@ -67,11 +68,16 @@ def _has_a_bulk(tensor: Tensor, mode: int) -> bool:
     return _FEWEST_EIGENVALUES <= tensor.shape[mode] <= tensor.size // tensor.shape[mode] / _WIDE
 
 
-def _runner_up(tensor: Tensor, mode: int) -> float:
+def _runner_up(tensor: Tensor, mode: int, leading: Array) -> float:
     """As `Share.runner_up`, from all fibres. Without a bulk to show the noise's part, that counts too."""
     if _has_a_bulk(tensor, mode):
         return Share(gram(tensor, [mode]), 1.0).runner_up
-    return float(np.sum(Decomposition(tensor, [mode], 2).values[1:] ** 2))
+    rest = tensor.array - multiply(multiply(tensor.array, leading[None], mode), leading[:, None], mode)
+    return float(Decomposition(Tensor(rest), [mode], 1, rough=True).values[0]) ** 2
+
+
+def _leading(share: Share) -> Array:
+    return top_eigenpairs(share.gram, rough=True)[1][:, 0]
 
 
 def _once_clear(tensor: Tensor, mode: int) -> Iterator[Share]:
