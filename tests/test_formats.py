@@ -132,6 +132,14 @@ def test_labels_are_kept(labels, load_text):
     assert load_text("i,j,v\n" + "".join(f"{label},x,1\n" for label in labels[::-1])).i.values.tolist() == labels
 
 
+def test_full_width_numbers_and_dates_are_read_like_ascii_ones(load_text):
+    clean = "n,x,day,v\n10,-0.5,2024-01-02,1.5\n2,-0.5,2024-01-02,-2\n2,1.5,2024-01-15,3e2\n"
+    header, first, *others = clean.splitlines(keepends=True)
+    wide = "".join(others).translate(str.maketrans("0123456789.-e", "０１２３４５６７８９．－ｅ"))
+    xr.testing.assert_identical(load_text(header + first + wide), load_text(clean))
+    assert load_text("i,j,v\n第１期,10²,1\n").to_series().index.tolist() == [("第１期", "10²")]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -44,7 +44,7 @@ def _text(file: Path) -> str:
 
 def _cells(text: str) -> tuple[Any, str]:
     """Return the cells as text, or NaN if they are blank, indexed by row number, and what separates them."""
-    pd = optional_module("pandas", "CSV files")
+    pd, pa = (optional_module(name, "CSV files") for name in ("pandas", "pyarrow"))
     if (first := re.search(r"[^\r\n]*[^\s,;|][^\r\n]*", text)) is None:
         raise Unusable("holds no tensor: it is empty")
     widths = {separator: len(next(csv.reader([first[0]], delimiter=separator))) for separator in "\t;,|"}
@@ -52,9 +52,11 @@ def _cells(text: str) -> tuple[Any, str]:
     if widths[separator] < 3:
         raise Unusable(f"starts with {first[0][:60]!r}, which is not a header of 3 or more columns; {LAYOUT}")
     above = len(text[: first.start()].splitlines())
+    content = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True).encode()
     try:
+        # In Arrow's strings no cell becomes a Python object, which would take most of the time.
         table = pd.read_csv(
-            io.StringIO(text, newline=None), sep=separator, header=None, skiprows=above, dtype=str,
+            io.BytesIO(content), sep=separator, header=None, skiprows=above, dtype=pd.ArrowDtype(pa.string()),
             na_filter=False, skip_blank_lines=False, skipinitialspace=True,
         )  # fmt: skip
     except pd.errors.ParserError as error:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -58,7 +58,8 @@ def pivot(keys: Any, name: str, values: Array, interpret: Callable[[str, Any], A
     shape = tuple(map(len, coords.values()))
     advice = f"every column but {name!r} is a mode, so remove any that is not"
     require_room(f"the grid of {listing(coords)}", shape, values.itemsize, advice)
-    _refuse_repeats(keys, np.ravel_multi_index(codes, shape))
+    if _has_repeats(codes, shape):
+        _refuse_repeats(keys, np.ravel_multi_index(codes, shape))
     if (spare := _superfluous_mode(codes, shape)) is not None:
         raise Unusable(f"has a column {keys.columns[spare]!r} that looks like a note or a measurement; {advice}")
     array = np.full(shape, np.nan, values.dtype)
@@ -75,15 +76,20 @@ def _coordinate(labels: Any) -> Array:
     return labels.to_numpy() if labels.dtype.kind in "biufm" else labels.map(str).to_numpy(object)
 
 
-def _refuse_repeats(keys: Any, cells: Array) -> None:
+def _has_repeats(codes: list[Array], shape: tuple[int, ...]) -> bool:
+    taken = np.zeros(shape, bool)
+    taken[tuple(codes)] = True
+    return bool(np.count_nonzero(taken) < len(codes[0]))
+
+
+def _refuse_repeats(keys: Any, cells: Array) -> NoReturn:
     distinct, counts = np.unique(cells, return_counts=True)
-    if len(distinct) < len(cells):
-        first, second = keys.index[cells == distinct[counts.argmax()]][:2]
-        key = ", ".join(f"{dim}={label}" for dim, label in keys.loc[first].items())
-        raise Unusable(
-            f"has repeated keys: rows {first} and {second} both have {key}; "
-            "average the duplicates, or add a column that tells them apart"
-        )
+    first, second = keys.index[cells == distinct[counts.argmax()]][:2]
+    key = ", ".join(f"{dim}={label}" for dim, label in keys.loc[first].items())
+    raise Unusable(
+        f"has repeated keys: rows {first} and {second} both have {key}; "
+        "average the duplicates, or add a column that tells them apart"
+    )
 
 
 def _superfluous_mode(codes: list[Array], shape: tuple[int, ...]) -> int | None:
@@ -95,6 +101,6 @@ def _superfluous_mode(codes: list[Array], shape: tuple[int, ...]) -> int | None:
         if math.prod(sizes) > 1 and shape[mode] == rows:
             return mode
         filled = shape[mode] > 1 and rows <= math.prod(sizes) < 2 * rows and rows not in sizes
-        if filled and len(np.unique(np.ravel_multi_index(others, sizes))) == rows:
+        if filled and not _has_repeats(others, sizes):
             return mode
     return None
