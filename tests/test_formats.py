@@ -138,6 +138,7 @@ def test_full_width_numbers_and_dates_are_read_like_ascii_ones(load_text):
     wide = "".join(others).translate(str.maketrans("0123456789.-e", "０１２３４５６７８９．－ｅ"))
     xr.testing.assert_identical(load_text(header + first + wide), load_text(clean))
     assert load_text("i,j,v\n第１期,10²,1\n").to_series().index.tolist() == [("第１期", "10²")]
+    assert load_text("i,j,v\ns１,a,1\ns1,b,2\n").sel(i="s1").values.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(

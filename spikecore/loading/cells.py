@@ -94,6 +94,8 @@ def typed_labels(dim: str, labels: Any, separator: str) -> Any:
     """Return distinct labels as numbers or dates, unless that would change one (007) or merge two (1.1 and 1.10)."""
     pd = optional_module("pandas", "CSV files")
     texts = _narrowed(labels.to_series())
+    # Text keeps its wide digits, unless it occurs without them too.
+    labels = pd.Index(texts.where(texts.isin(labels), labels.to_series()))
     blank = texts.str.lower().isin(_BLANKS) | texts.str.fullmatch(r"#[A-Z/0]+[!?]")
     if blank.any() and not blank.all() and _readings(texts[~blank], separator):
         raise Unusable(f"has {blank.idxmax()!r} among the numbers that label {dim!r}; correct or remove those rows")
