@@ -56,7 +56,7 @@ def load_tensor(path: str | os.PathLike[str], variable: str | None = None, missi
     array([[ 1., nan],
            [ 3.,  4.]])
     """
-    return _load(path, variable, missing)[0]
+    return read(path, variable, missing)[0]
 
 
 def load_labelled(
@@ -86,11 +86,12 @@ def load_labelled(
     ('mm', ('city', 'year'), array([936.,  nan]))
     """
     optional_module("xarray", "load_labelled")  # Before a long read, not after it.
-    array, labels = _load(path, variable, missing)
+    array, labels = read(path, variable, missing)
     return labels.tensor(array)
 
 
-def _load(path: str | os.PathLike[str], variable: str | None, missing: float | str | None) -> tuple[Array, Labels]:
+def read(path: str | os.PathLike[str], variable: str | None, missing: float | str | None) -> tuple[Array, Labels]:
+    """Return the tensor of `load_tensor` and its labels, without importing xarray for them."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise FileNotFoundError(f"there is no file {file}")

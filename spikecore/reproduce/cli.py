@@ -77,6 +77,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    # nbformat imports jsonschema, which builds this optional grammar for over a second; no notebook needs it.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         importlib.import_module(f"spikecore.reproduce.commands.{_MODULES[arguments.command]}").run(arguments)
     except ModuleNotFoundError as error:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from spikecore.loading import load_labelled
+from spikecore import loading
 from spikecore.reproduce import paths
 from spikecore.reproduce.parameters import as_value
 
@@ -16,8 +16,8 @@ def run(arguments: Namespace) -> None:
     rank = None if arguments.rank is None else as_value("rank", arguments.rank, int, 1)
     _require_writable(out)
     # Reading it here too refuses a bad file before a kernel has to start.
-    X = load_labelled(file, arguments.variable, arguments.missing)
-    subject, shape = f"{file.resolve()}\n{X.name}", " x ".join(map(str, X.shape))
+    X, labels = loading.read(file, arguments.variable, arguments.missing)
+    subject, shape = f"{file.resolve()}\n{labels.name}", " x ".join(map(str, X.shape))
     del X
 
     from spikecore.reproduce.execution import notebook_run
@@ -28,7 +28,10 @@ def run(arguments: Namespace) -> None:
     parameters = {name: getattr(arguments, name) for name in ("variable", "missing", "nonnegative")}
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         parameters |= {"path": str(file), "rank": rank, "export": folder}
-        notebook, failure = notebook_run.execute_interruptibly(paths.NOTEBOOKS / "12_your_data.ipynb", parameters)
+        # This kernel has no workers or open files, so there is no need to wait while it takes itself apart.
+        notebook, failure = notebook_run.execute_interruptibly(
+            paths.NOTEBOOKS / "12_your_data.ipynb", parameters, shutdown_kernel="immediate"
+        )
         if failure:
             raise ValueError(f"no report on {file}: {failure.cause}")
         attachments = sorted(Path(folder).iterdir(), key=lambda path: (path.suffix != ".nc", path.name))

@@ -32,8 +32,8 @@ class Failure(NamedTuple):
     cause: str
 
 
-def execute(path: Path, parameters: dict[str, Any]) -> tuple[Any, Failure | None]:
-    """Return the notebook as far as it ran, and what stopped it, if anything did."""
+def execute(path: Path, parameters: dict[str, Any], **options: Any) -> tuple[Any, Failure | None]:
+    """Return the notebook as far as it ran, and what stopped it, if anything did. `options` are nbclient's."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     failure = None
     with TemporaryDirectory() as folder:
@@ -42,7 +42,7 @@ def execute(path: Path, parameters: dict[str, Any]) -> tuple[Any, Failure | None
             papermill.execute_notebook(
                 nbformat.read(path, as_version=4), str(target).replace("{", "{{").replace("}", "}}"), parameters,
                 kernel_name="python3", progress_bar=False, request_save_on_cell_execute=False,
-                kernel_manager_class=OwnKernel,
+                kernel_manager_class=OwnKernel, **options,
             )  # fmt: skip
         except papermill.PapermillExecutionError as error:
             cause = error.evalue if error.ename == "ValueError" else f"{error.ename}: {error.evalue}"
@@ -57,11 +57,11 @@ def execute(path: Path, parameters: dict[str, Any]) -> tuple[Any, Failure | None
         return nbformat.read(target if target.exists() else path, as_version=4), failure
 
 
-def execute_interruptibly(path: Path, parameters: dict[str, Any]) -> tuple[Any, Failure | None]:
+def execute_interruptibly(path: Path, parameters: dict[str, Any], **options: Any) -> tuple[Any, Failure | None]:
     """In the main thread nbclient would take Ctrl-C for itself, and wait for the running cell."""
     others = set(psutil.Process().children())
     with ThreadPoolExecutor(1) as pool:
-        job = pool.submit(execute, path, parameters)
+        job = pool.submit(execute, path, parameters, **options)
         try:
             return job.result()
         finally:
