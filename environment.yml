@@ -10,7 +10,8 @@ dependencies:
   - filelock>=3.13
   - h5netcdf>=1.4
   - h5py>=3.11
-  - joblib>=1.5
+  - cloudpickle>=3
+  - joblib>=1.6
   - jupyter
   - jupyter_client>=8.10
   - latex2mathml>=3.77

@@ -1,5 +1,6 @@
 """Perform tasks, and share them out over local cores."""
 
+import logging
 import os
 import threading
 import time
@@ -12,8 +13,10 @@ from typing import Any
 
 import joblib
 import psutil
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from spikecore.core.machine import memory_limit
+from spikecore.reproduce.execution import caches
 from spikecore.reproduce.plan import Key, Task
 from spikecore.reproduce.storage import provenance
 from spikecore.reproduce.storage.digest import running_digest
@@ -21,6 +24,8 @@ from spikecore.reproduce.storage.digest import running_digest
 _FRUITLESS_RESTARTS = 3
 
 _confirmed: set[int] = set()
+
+caches.send_whole()
 
 
 class OtherCodeError(ValueError):
@@ -94,9 +99,13 @@ def run_locally(tasks: Sequence[Task], workers: int) -> Iterator[Outcome]:
                 yield outcome
         except OtherCodeError:  # A module was edited or patched after it was imported, so only this process will do.
             workers = 1
-        except BrokenExecutor as error:
+        except TerminatedWorkerError as error:
             if (restarts := restarts + 1) == _FRUITLESS_RESTARTS:
                 raise OSError("the workers keep dying, perhaps for lack of memory; try --jobs 1") from error
+        except BrokenExecutor as error:  # A task could not be unpickled; the cause is the worker's traceback.
+            cause = str(error.__cause__ or error).strip('"\n').splitlines()[-1]
+            logging.getLogger(__name__).warning("The workers cannot load the experiment (%s); using one core", cause)
+            workers = 1
         finally:
             with warnings.catch_warnings(action="ignore"):  # joblib reports the tasks that an early stop cancels.
                 outcomes.close()
