@@ -70,7 +70,8 @@ def grouped_grams(tensor: Tensor, mode: int, labels: Array, count: int, border: 
     size = tensor.shape[mode]
     length = size + (border is not None)
     totals = np.zeros((count, length, length))
-    for box, block in _fibre_boxes(tensor, [mode], count):
+    # Each slab costs a pass over the totals, so it should be no smaller than they are.
+    for box, block in _fibre_boxes(tensor, [mode], count, max(_LEAST_SLAB, totals.size)):
         flat = labels[box].ravel()
         order, ends = np.argsort(flat, kind="stable"), np.cumsum(np.bincount(flat, minlength=count))
         # Gather in the direction in which memory runs.
