@@ -26,14 +26,14 @@ from spikecore.reproduce.study import Study
 MUTATIONS = {
     "least_squares": (
         "Least squares for the robust method", "papers/robust.py",
-        "    lengths = np.sqrt(", "    return top_eigenvector(total)\n    lengths = np.sqrt(",
+        "    lengths = np.sqrt(", "    return top_eigenpair(total)[1][:, 0]\n    lengths = np.sqrt(",
     ),
     "diagonal_kept": (
         "No deleted diagonal", "papers/robust.py", "grams[:, np.arange(size), np.arange(size)] = 0", "pass",
     ),
     "no_catoni": (
         "The plain mean for Catoni's", "papers/catoni.py",
-        "    for matrix in sums:\n", "    return sums.mean(axis=0)\n    for matrix in sums:\n",
+        "    total = np.zeros(sums", "    return sums.mean(axis=0)\n    total = np.zeros(sums",
     ),
     "no_split": ("No split: the step reuses the start's data", "papers/robust.py", "side != own", "side == own"),
     "lepski_variance": (

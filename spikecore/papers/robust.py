@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from spikecore.core.kernels import contract, grouped_grams
 from spikecore.core.options import Array, Seed, generator, integer, real
-from spikecore.core.singular import top_eigenpairs, top_eigenvector
+from spikecore.core.singular import top_eigenpairs
 from spikecore.core.tensor import Tensor, as_tensor
-from spikecore.papers.catoni import Scales, lepski, truncated_mean
+from spikecore.papers.catoni import Scales, lepski_vector, products_pay, truncated_vector
 from spikecore.spike import Spike, spike_along
 
 MAX_MODE_SIZE = 2048
@@ -238,12 +238,13 @@ def robust_factor(grams: Array, entries: int, tuning: Tuning, dtype: Any = np.fl
     grams[:, np.arange(size), np.arange(size)] = 0
     if not grams.any():
         raise ValueError("no fibre of X has two non-zero entries, so deleting the diagonal leaves nothing; use hosvd")
+    implicit = products_pay(total, entries // size)
     if tuning.theta is not None:
-        return top_eigenvector(truncated_mean(grams, tuning.theta, dtype))
+        return truncated_vector(grams, tuning.theta, dtype, implicit)
     scales = Scales(size, len(grams), entries, tuning.sigma or _noise_level(total, entries))
     if tuning.weight_guess is not None:
-        return top_eigenvector(truncated_mean(grams, scales.theta(tuning.weight_guess), dtype))
-    return top_eigenvector(lepski(grams, scales, float(np.linalg.norm(lengths)), scales.deviation)[1])
+        return truncated_vector(grams, scales.theta(tuning.weight_guess), dtype, implicit)
+    return lepski_vector(grams, scales, float(np.linalg.norm(lengths)), dtype, implicit)
 
 
 def _noise_level(total: Array, entries: int) -> float:
