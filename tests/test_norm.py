@@ -1,5 +1,7 @@
 """`spectral_norm` against known values, the bounds against hand arithmetic, and the evaluated proof."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -25,6 +27,23 @@ def test_exact_on_matrices(rows, columns, seed):
 def test_exact_on_orthogonally_decomposable_tensors(shape):
     bracket = sc.spectral_norm(low_rank_signal(shape, (3.0, -5.0, 4.9), np.random.default_rng(0)))
     assert (bracket.lower, bracket.upper) == pytest.approx((5, 5))
+
+
+@pytest.mark.parametrize("weight", [0, 100])
+@pytest.mark.parametrize("shape", [(430, 450), (21, 22, 23, 20), (3, 40, 5), (2, 3, 4, 5, 6)])
+def test_the_upper_bound_is_the_least_norm_of_an_unfolding(shape, weight):
+    E, modes = sc.simulate(shape, weight=weight, rng=0).tensor, range(len(shape))
+    sides = [side for count in (1, 2) if count < E.ndim for side in itertools.combinations(modes, count)]
+    unfoldings = (np.moveaxis(E, side, range(len(side))).reshape(np.take(shape, side).prod(), -1) for side in sides)
+    least = min(np.linalg.norm(matrix, 2) for matrix in unfoldings)
+    assert least <= sc.spectral_norm(E, starts=0).upper <= least * (1 + 1e-9)
+
+
+def test_the_upper_bound_holds_when_lanczos_stops_short(monkeypatch):
+    E = np.random.default_rng(0).standard_normal((430, 450))
+    first, second = np.linalg.svd(E, compute_uv=False)[:2]
+    monkeypatch.setattr("spikecore.papers.norm.top_eigenpair", lambda _: (np.array([second**2]), None))
+    assert first <= sc.spectral_norm(E, starts=0).upper <= first * (1 + 1e-9)
 
 
 def test_the_w_tensor():

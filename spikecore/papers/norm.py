@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,11 +10,14 @@ from numpy.typing import ArrayLike
 
 from spikecore.core.kernels import gram, other_modes
 from spikecore.core.options import Array, Seed, generator
+from spikecore.core.singular import top_eigenpair
 from spikecore.core.tensor import Tensor, as_tensor
 from spikecore.papers.power import attainable, search
 from spikecore.spike import spike_along
 
 _LARGEST_GRAM = 1024
+# Up to this size, finding every eigenvalue costs less than finding the top one and proving it.
+_SMALL_GRAM = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +80,26 @@ def unfolding_bound(tensor: Tensor) -> float:
             rows, side = min((math.prod(tensor.shape[mode] for mode in side), side) for side in pair)
             sides[side] = rows
     limit = max(_LARGEST_GRAM, sorted(sides.values())[tensor.ndim > 2])
-    squares = [
-        np.linalg.eigvalsh(gram(tensor, side))[-1] + (rows + tensor.size // rows + 8) * 2.0**-52 * tensor.energy
-        for side, rows in sides.items()
-        if rows <= limit
-    ]
-    return math.sqrt(min(squares))
+    least = math.inf
+    for side, rows in sorted(sides.items(), key=lambda item: -item[1]):
+        # The top eigenvalue is at least the mean one, which rules out most short sides unseen.
+        if rows <= limit and tensor.energy / rows < least:
+            rounding = (rows + tensor.size // rows + 8) * 2.0**-52 * tensor.energy
+            least = _eigenvalue_bound(gram(tensor, side), least - rounding) + rounding
+    return math.sqrt(least)
+
+
+def _eigenvalue_bound(matrix: Array, enough: float) -> float:
+    """The lesser of `enough` and an upper bound on the top eigenvalue of a Gram matrix."""
+    if (rows := len(matrix)) > _SMALL_GRAM:
+        unit = (rows + 2) * 2.0**-53
+        # Lanczos iteration approaches from below, so its value proves nothing until value * I - matrix is factorised.
+        if (value := float(top_eigenpair(matrix)[0][0]) * (1 + 4 * unit)) >= enough:
+            return enough
+        shifted = -matrix
+        shifted.flat[:: rows + 1] += value
+        with suppress(np.linalg.LinAlgError):
+            np.linalg.cholesky(shifted)
+            # The factor is exact for a matrix within unit * trace of this one (Demmel), and trace < rows * value.
+            return min(enough, value * (1 + (rows + 1) * unit))
+    return min(enough, float(np.linalg.eigvalsh(matrix)[-1]))
