@@ -80,3 +80,10 @@ def test_a_long_mode_matches_the_transcription(strength, implicit, tuning):
     assert catoni.products_pay(fibres @ fibres.T, 500) == implicit
     expected = literal.robust_factor(X, 0, Partition.draw(X.shape, 2, 0).labels(0), 2, **tuning)
     assert sc.sin_angle(sc.robust_hosvd(X, groups=2, **tuning).factors[0], expected) < 1e-7
+
+
+@pytest.mark.parametrize("unit", [1e-15, 1e-9, 1e-6, 1e6, 1e9, 1e15])
+def test_a_long_mode_in_float32_has_no_preferred_unit(unit):
+    X = spiked((400, 20, 25), 4, NOISES[1])
+    scaled, plain = (sc.robust_hosvd(each, groups=2) for each in (np.float32(unit * X), X))
+    assert sc.sin_angle(scaled, plain) < 1e-5

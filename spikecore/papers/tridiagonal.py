@@ -68,5 +68,6 @@ def _reflected(rows: Array, panels: Sequence[tuple[Array, Array]]) -> Array:
 
 
 def _radius(diagonal: Array, off: Array) -> float:
+    diagonal, off = diagonal.astype(np.float64), off.astype(np.float64)  # Their squares can overflow float32.
     ends = ((index, index) for index in (0, len(off)))
     return max(abs(float(scipy.linalg.eigvalsh_tridiagonal(diagonal, off, "i", end)[0])) for end in ends)
