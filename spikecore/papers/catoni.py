@@ -21,8 +21,9 @@ _SMALL_MATRIX = 40
 _LARGEST_ARGUMENT = 30
 # Products with the mean find its top eigenvector faster than forming it does from this size, if they are few.
 _LONG_MODE = 400
-# They are few (30 or so) if the signal's eigenvalue is this many times the edge of the noise. Without, over 100.
-_CLEAR_SIGNAL = 1.5
+# They are few enough if the signal's eigenvalue passes the noise's edge by this over the size, as a share of the edge.
+# (Measured: a longer mode can afford more products, and so a narrower gap.)
+_CLEAR_SIGNAL = 700
 # Enough to tell on which side of that it lies.
 _ROUGH_TOLERANCE = 0.01
 # Each product needs a pole for every factor of 1.4 in theta * S, so past this size they stop paying.
@@ -55,7 +56,7 @@ def products_pay(gram: Array, fibres: int) -> bool:
     # Correlations, like the truncated mean, are little moved by outliers.
     lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
     top, _ = _lanczos_pair(lambda vector: gram @ (vector / lengths) / lengths - vector, size, _ROUGH_TOLERANCE)
-    return bool(top[0] > _CLEAR_SIGNAL * (noise_edge(size, fibres, 0) ** 2 / fibres - 1))
+    return bool(top[0] > (1 + _CLEAR_SIGNAL / size) * (noise_edge(size, fibres, 0) ** 2 / fibres - 1))
 
 
 def truncated_vector(sums: Array, theta: float, dtype: Any, implicit: bool) -> Array:
