@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import spikecore as sc
-from spikecore.papers import catoni
+from spikecore.papers import catoni, lepski
+from spikecore.papers.implicit import ImplicitMeans, _partial_fractions, products_pay
 from spikecore.papers.robust import Partition
 
 NOISES = [sc.noise.Gaussian(), sc.noise.Pareto(2.1)]
@@ -20,7 +21,7 @@ def spiked(shape, strength, noise):
 def grouped(strength, noise):
     X = spiked((90, 4, 50), strength, noise)
     sums = np.einsum("igk,jgk->gij", X, X) * (1 - np.eye(90))
-    return sums, catoni.Scales(90, 4, X.size, 1.0), np.linalg.norm(X)
+    return sums, lepski.Scales(90, 4, X.size, 1.0), np.linalg.norm(X)
 
 
 def dense_mean(sums, theta):
@@ -50,7 +51,7 @@ class TestImplicitMean:
             for low, mean in means.items()
             if all(np.linalg.norm(mean - means[high], 2) <= scales.deviation(high) for high in means if high > low)
         )
-        assert sc.sin_angle(catoni.lepski_vector(sums, scales, ceiling, dtype, True), top(expected)) < sine
+        assert sc.sin_angle(lepski.lepski_vector(sums, scales, ceiling, dtype, True), top(expected)) < sine
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -58,7 +59,7 @@ class TestImplicitMean:
 @pytest.mark.parametrize("strength", [0, 1, 30])
 def test_close_comparisons_are_decided_rightly(strength, noise, sign):
     sums = sign * grouped(strength, noise)[0]
-    means = catoni._ImplicitMeans(sums, np.float64)
+    means = ImplicitMeans(sums, np.float64)
     for thetas in [(0.05, 0.01), (0.01, 1e-4)]:
         gap = np.linalg.norm(dense_mean(sums, thetas[0]) - dense_mean(sums, thetas[1]), 2)
         assert not means.within(*thetas, gap * (1 - 1e-7))
@@ -67,7 +68,7 @@ def test_close_comparisons_are_decided_rightly(strength, noise, sign):
 
 @pytest.mark.parametrize("radius", [1e-9, 1, 1.3, 10, 1e6])
 def test_partial_fractions_give_asinh(radius):
-    poles, weights = catoni._partial_fractions(1.0, radius, 1e-10)
+    poles, weights = _partial_fractions(1.0, radius, 1e-10)
     x = np.geomspace(radius * 1e-9, radius, 500)[:, None]
     np.testing.assert_allclose(x / (1 + (x / poles) ** 2) @ weights, np.arcsinh(x[:, 0]), rtol=2e-10)
 
@@ -77,7 +78,7 @@ def test_partial_fractions_give_asinh(radius):
 def test_a_long_mode_matches_the_transcription(strength, implicit, tuning):
     X = spiked((400, 20, 25), strength, NOISES[0])
     fibres = X.reshape(400, -1)
-    assert catoni.products_pay(fibres @ fibres.T, 500) == implicit
+    assert products_pay(fibres @ fibres.T, 500) == implicit
     expected = literal.robust_factor(X, 0, Partition.draw(X.shape, 2, 0).labels(0), 2, **tuning)
     assert sc.sin_angle(sc.robust_hosvd(X, groups=2, **tuning).factors[0], expected) < 1e-7
 

@@ -42,7 +42,7 @@ def test_the_upper_bound_is_the_least_norm_of_an_unfolding(shape, weight):
 def test_the_upper_bound_holds_when_lanczos_stops_short(monkeypatch):
     E = np.random.default_rng(0).standard_normal((430, 450))
     first, second = np.linalg.svd(E, compute_uv=False)[:2]
-    monkeypatch.setattr("spikecore.papers.norm.top_eigenpair", lambda _: (np.array([second**2]), None))
+    monkeypatch.setattr("spikecore.papers.norm.top_eigenpairs", lambda _: (np.array([second**2]), None))
     assert first <= sc.spectral_norm(E, starts=0).upper <= first * (1 + 1e-9)
 
 

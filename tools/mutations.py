@@ -26,7 +26,7 @@ from spikecore.reproduce.study import Study
 MUTATIONS = {
     "least_squares": (
         "Least squares for the robust method", "papers/robust.py",
-        "    lengths = np.sqrt(", "    return top_eigenpair(total)[1][:, 0]\n    lengths = np.sqrt(",
+        "    lengths = np.sqrt(", "    return top_eigenpairs(total)[1][:, 0]\n    lengths = np.sqrt(",
     ),
     "diagonal_kept": (
         "No deleted diagonal", "papers/robust.py", "grams[:, np.arange(size), np.arange(size)] = 0", "pass",
@@ -37,7 +37,7 @@ MUTATIONS = {
     ),
     "no_split": ("No split: the step reuses the start's data", "papers/robust.py", "side != own", "side == own"),
     "lepski_variance": (
-        "A variance for the deviation in Lepski's rule", "papers/catoni.py",
+        "A variance for the deviation in Lepski's rule", "papers/lepski.py",
         "2 * math.sqrt(8 * math.log(self.size) * self.variance(weight))", "self.variance(weight) / 12",
     ),
     "no_power_step": (

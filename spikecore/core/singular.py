@@ -77,14 +77,14 @@ def _tolerance(dtype: np.dtype, rough: bool) -> float:
 
 def _lanczos(times: Callable[[Array], Array], rows: int, count: int, tolerance: float) -> tuple[Array, Array]:
     if count == 1:
-        return _lanczos_pair(times, rows, tolerance)
+        return lanczos_pair(times, rows, tolerance)
     operator = scipy.sparse.linalg.LinearOperator((rows, rows), matvec=times, dtype=np.float64)
     start = np.random.default_rng(0).standard_normal(rows)
     values, vectors = scipy.sparse.linalg.eigsh(operator, count, which="LA", v0=start, tol=tolerance)
     return values[::-1], vectors[:, ::-1]
 
 
-def _lanczos_pair(times: Callable[[Array], Array], size: int, tolerance: float) -> tuple[Array, Array]:
+def lanczos_pair(times: Callable[[Array], Array], size: int, tolerance: float) -> tuple[Array, Array]:
     """The top eigenpair of a symmetric operator. ARPACK takes 20 steps at least; a strong signal needs half that."""
     image = np.random.default_rng(0).standard_normal(size)
     basis, lengths, diagonal, next_look = np.empty((0, size)), [np.linalg.norm(image)], [], 1

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from spikecore.core.kernels import gram, other_modes
 from spikecore.core.options import Array, Seed, generator
-from spikecore.core.singular import top_eigenpair
+from spikecore.core.singular import top_eigenpairs
 from spikecore.core.tensor import Tensor, as_tensor
 from spikecore.papers.power import attainable, search
 from spikecore.spike import spike_along
@@ -94,7 +94,7 @@ def _eigenvalue_bound(matrix: Array, enough: float) -> float:
     if (rows := len(matrix)) > _SMALL_GRAM:
         unit = (rows + 2) * 2.0**-53
         # Lanczos iteration approaches from below, so its value proves nothing until value * I - matrix is factorised.
-        if (value := float(top_eigenpair(matrix)[0][0]) * (1 + 4 * unit)) >= enough:
+        if (value := float(top_eigenpairs(matrix)[0][0]) * (1 + 4 * unit)) >= enough:
             return enough
         shifted = -matrix
         shifted.flat[:: rows + 1] += value

@@ -13,7 +13,9 @@ from spikecore.core.kernels import contract, grouped_grams
 from spikecore.core.options import Array, Seed, generator, integer, real
 from spikecore.core.singular import top_eigenpairs
 from spikecore.core.tensor import Tensor, as_tensor
-from spikecore.papers.catoni import Scales, lepski_vector, products_pay, truncated_vector
+from spikecore.papers.catoni import truncated_vector
+from spikecore.papers.implicit import products_pay
+from spikecore.papers.lepski import Scales, lepski_vector
 from spikecore.spike import Spike, spike_along
 
 MAX_MODE_SIZE = 2048
