@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import spikecore as sc
+from spikecore.core import shares
 from spikecore.core.kernels import gram
 from spikecore.core.shares import gram_until_clear
 from spikecore.core.singular import top_eigenpairs
@@ -20,6 +21,7 @@ THRESHOLD = np.prod(SHAPE) ** 0.25
 @pytest.fixture(autouse=True)
 def _every_tensor_counts_as_large(monkeypatch):
     monkeypatch.setattr(power, "_LARGE", 0)
+    monkeypatch.setattr(shares, "_ACROSS", 1)
 
 
 def component(weight, seed, support=SHAPE):
@@ -41,7 +43,19 @@ def sharing_a_factor(mode):
     return THRESHOLD * (6 * first + 6.1 * second)
 
 
+def in_separate_slices():
+    """The lighter component is on fewer slices, so that all the longest fibres are its own."""
+    few = 1.0 * (np.arange(SHAPE[0]) < 0.3 * SHAPE[0])
+    level, waves = np.ones(SHAPE[1]), [np.cos(np.pi * k * np.arange(SHAPE[2])) for k in (0, 1)]
+    light, heavy = (
+        literal.outer([*map(literal.unit, (rows, level, wave))])
+        for rows, wave in zip((few, 1 - few), waves, strict=True)
+    )
+    return THRESHOLD * (20 * light + 22 * heavy)
+
+
 DOUBTFUL = {
+    "a larger one with smaller entries": lambda: noise() + in_separate_slices(),
     "a larger entry": lambda: noise() + component(6, 1) + component(6.2, 2, (1, 1, 1)),
     "a larger fibre": lambda: noise() + component(6, 1) + component(6.2, 2, (104, 1, 1)),
     "a larger slice": lambda: noise() + component(6, 1) + component(6.2, 2, (1, 120, 128)),

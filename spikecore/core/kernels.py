@@ -92,16 +92,27 @@ def grouped_grams(tensor: Tensor, mode: int, labels: Array, count: int, border: 
 def project(tensor: Tensor, modes: Sequence[int], basis: Array) -> Array:
     """Return basis' A for the unfolding A with `modes` as rows, shaped (columns of basis, *other modes)."""
     result = np.empty((basis.shape[1], *(tensor.shape[mode] for mode in other_modes(tensor.ndim, modes))))
-    rows = basis.T.astype(tensor.dtype)
-    for box, block in unfolding_blocks(tensor, modes):
-        target = result[:, *box]
-        target[...] = (rows @ block).reshape(target.shape, order=tensor.layout)
+    rows, others = basis.T.astype(tensor.dtype), other_modes(tensor.ndim, modes)
+
+    def fill(boxes: Iterable[Box]) -> None:
+        for box in boxes:
+            block = tensor.read(box).transpose(*modes, *others).reshape(len(basis), -1, order=tensor.layout)
+            target = result[:, *(box[mode] for mode in others)]
+            target[...] = (rows @ block).reshape(target.shape, order=tensor.layout)
+
+    if tensor.converts and len(rows) == 1:
+        share_out(list(tensor.boxes(_ONE_CORE_SLAB, whole=modes)), tensor.size, fill)
+    else:
+        fill(tensor.boxes(whole=modes))
     return result
 
 
-def halves(tensor: Tensor) -> tuple[slice, slice]:
-    """Split the modes into two runs whose unfolding is as square as possible."""
-    cuts = range(1, tensor.ndim) if tensor.layout == "F" else range(tensor.ndim - 1, 0, -1)
+def halves(tensor: Tensor, *, mirrored: bool = False) -> tuple[slice, slice]:
+    """Split the modes into two runs whose unfolding is as square as possible.
+
+    In a tie, the run along which memory runs is the shorter one, unless `mirrored`.
+    """
+    cuts = range(1, tensor.ndim)[:: 1 if (tensor.layout == "F") != mirrored else -1]
     cut = min(cuts, key=lambda k: max(math.prod(tensor.shape[:k]), math.prod(tensor.shape[k:])))
     return slice(0, cut), slice(cut, tensor.ndim)
 
@@ -145,15 +156,18 @@ class HalfContraction:
 def contract_halves(tensor: Tensor, batch: Sequence[Array], sides: Sequence[int]) -> HalfContraction:
     """Read the tensor once, and return its contractions for `sides`."""
 
+    # BLAS shares out the result of a product, so a lone side should be long.
+    runs = halves(tensor, mirrored=list(sides) == [tensor.layout == "C"])
+
     def over(boxes: Iterable[Box]) -> HalfContraction:
-        contraction = HalfContraction(batch, halves(tensor), sides, tensor.dtype, tensor.layout)
+        contraction = HalfContraction(batch, runs, sides, tensor.dtype, tensor.layout)
         for box in boxes:
             contraction.add(box, tensor.read(box))
         return contraction
 
-    if len(sides) == 1:
+    if len(sides) == 1 and (len(batch[0]) > 1 or not tensor.converts):
         return over(tensor.boxes())
-    # The second product is nearly free only if the same core does both, while the slab is in its cache.
+    # A slab that one core has in its cache is nearly free to that core, and costly to another.
     total, *others = share_out(list(tensor.boxes(_ONE_CORE_SLAB)), tensor.size, over)
     for other, side in itertools.product(others, sides):
         total.partials[side] += other.partials[side]

@@ -1,30 +1,35 @@
 """A mode's Gram matrix over a growing share of its fibres, so that a strong signal costs less than a weak one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from spikecore.core.kernels import gram, other_modes
+from spikecore.core.machine import share_out
 from spikecore.core.options import Array
-from spikecore.core.tensor import Tensor
+from spikecore.core.tensor import Box, Tensor
 
 # Each look costs an eigendecomposition, so there are few.
 _FRACTIONS = (1 / 16, 1 / 4)
+# A share is a random sample of the fibres, and this many times as many of the longest, so that no small patch hides.
+_LONGEST = 1 / 4
 # With this many fibres for each row, the noise's eigenvalues reach at most 1.5 times as far up as down.
 _FIBRES_A_ROW = 8
 # Twice as far up as the noise reaches down: the eigenvector then has a cosine of about 0.95 with the signal.
 _CLEAR = 2
 # With fewer rows, the whole Gram matrix costs no more than ranking and gathering the fibres.
 _FEWEST_ROWS = 100
+# Gathering fibres that lie across memory costs this many times as much.
+_ACROSS = 4
 # A block of this many entries stays in the cache while it is converted and multiplied.
 _BLOCK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
 class Share:
-    """The Gram matrix of the longest `fraction` of a mode's fibres."""
+    """The Gram matrix of a random `fraction` of a mode's fibres, and of the longest ones."""
 
     gram: Array
     fraction: float
@@ -43,7 +48,7 @@ class Share:
     def runner_up(self) -> float:
         """The largest squared weight that a component beside the leading one could have in the whole tensor.
 
-        A component lengthens the fibres that hold it, so at least about `fraction` of its energy is in the share.
+        About `fraction` of its energy is in the share, or more if it lies on fibres too few to be sampled.
         """
         return float(max(self._excess[1], -self._excess[-1])) / self.fraction
 
@@ -60,37 +65,44 @@ def gram_until_clear(tensor: Tensor, mode: int, count: int = 1) -> Array:
 
 
 def growing_shares(tensor: Tensor, mode: int) -> Iterator[Share]:
-    """Yield larger and larger shares, ending with the whole. Long fibres go first, so no concentrated signal hides.
-
-    Gathering fibres is quickest in the mode along which memory runs.
-    """
-    if fractions := worthwhile_fractions(tensor, mode):
-        energies, total = _fibre_energies(tensor, mode), np.zeros((tensor.shape[mode],) * 2)
-        taken = np.zeros(energies.shape, bool)
-        for fraction in fractions:
-            rank = int((1 - fraction) * energies.size)
-            chosen = energies >= np.partition(energies, rank, axis=None)[rank]
-            total, taken = total + _gram_of(tensor, mode, chosen & ~taken), chosen
-            yield Share(total, fraction)
-    # Reading every fibre in order is no slower than gathering the rest.
-    yield Share(gram(tensor, [mode]), 1.0)
+    """Yield larger and larger shares, ending with the whole."""
+    if not (fractions := worthwhile_fractions(tensor, mode)):
+        yield Share(gram(tensor, [mode]), 1.0)
+        return
+    energies, total = _fibre_energies(tensor, mode), np.zeros((tensor.shape[mode],) * 2)
+    taken, lots = np.zeros(energies.shape, bool), np.random.default_rng(0).random(energies.shape, np.float32)
+    for fraction in fractions:
+        rank = int((1 - _LONGEST * fraction) * energies.size)
+        chosen = (lots < fraction) | (energies > np.partition(energies, rank, axis=None)[rank])
+        total, taken = total + _gram_of(tensor, mode, chosen & ~taken), chosen
+        yield Share(total, fraction)
+    # Where fibres lie across memory, reading them all in order is faster than gathering the rest.
+    yield Share(total + _gram_of(tensor, mode, ~taken) if _along_memory(tensor, mode) else gram(tensor, [mode]), 1.0)
 
 
 def worthwhile_fractions(tensor: Tensor, mode: int) -> list[float]:
     """The fractions of the fibres that are worth a look before the whole."""
-    rows = tensor.shape[mode]
-    return [part for part in _FRACTIONS if rows >= _FEWEST_ROWS and part * tensor.size >= _FIBRES_A_ROW * rows**2]
+    rows, fewest = tensor.shape[mode], _FEWEST_ROWS * (1 if _along_memory(tensor, mode) else _ACROSS)
+    return [part for part in _FRACTIONS if rows >= fewest and part * tensor.size >= _FIBRES_A_ROW * rows**2]
+
+
+def _along_memory(tensor: Tensor, mode: int) -> bool:
+    return abs(tensor.array.strides[mode]) == tensor.array.itemsize
 
 
 def _fibre_energies(tensor: Tensor, mode: int) -> Array:
     axes, others = list(range(tensor.ndim)), other_modes(tensor.ndim, [mode])
-    energies = np.zeros([tensor.shape[other] for other in others])
     # No conversion is needed to rank the fibres of a floating-point array.
     source = Tensor(tensor.array, tensor.exponent) if tensor.array.dtype.kind == "f" else tensor
-    for box in source.boxes(_BLOCK):
-        block = source.read(box)
-        energies[tuple(box[other] for other in others)] += np.einsum(block, axes, block, axes, others)
-    return energies
+
+    def over(boxes: Sequence[Box]) -> Array:
+        energies = np.zeros([tensor.shape[other] for other in others])
+        for box in boxes:
+            block = source.read(box)
+            energies[tuple(box[other] for other in others)] += np.einsum(block, axes, block, axes, others)
+        return energies
+
+    return np.sum(share_out(list(source.boxes(_BLOCK)), tensor.size, over), axis=0)
 
 
 def _gram_of(tensor: Tensor, mode: int, chosen: Array) -> Array:

@@ -47,6 +47,11 @@ class Tensor:
         """The working precision: unless it is set, float32 for float32 input and otherwise float64."""
         return np.dtype(self.precision or (np.float32 if self.array.dtype.type is np.float32 else np.float64))
 
+    @property
+    def converts(self) -> bool:
+        """Whether reading a slab makes a copy, which then lies in the cache of the core that read it."""
+        return self.array.dtype != self.dtype or self.exponent != 0
+
     def in_double(self) -> "Tensor":
         return self if self.dtype == np.float64 else replace(self, precision=np.float64)
 

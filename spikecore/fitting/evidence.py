@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spikecore.core.kernels import contract, inner
+from spikecore.core.modes import multiply
 from spikecore.core.options import Array
 from spikecore.core.tensor import Tensor
 from spikecore.fitting.cp import CP
@@ -175,11 +176,9 @@ def inflation(scores: Tensor, factors: Sequence[Array]) -> Array:
         window = [slice(None) if k == mode else slice(_WINDOW if k == others[0] else 8) for k in range(scores.ndim)]
         if len(others) == 2:
             window[others[1]] = slice(_WINDOW)
-        block = scores.read(tuple(window)).transpose(mode, *others)
         probes = np.hstack([factor, rng.choice([-1, 1], (len(factor), 3)) / math.sqrt(len(factor))])
-        matrices = (probes.T.astype(block.dtype) @ block.reshape(len(factor), -1)).reshape(
-            probes.shape[1], block.shape[1], -1
-        )
+        block = multiply(scores.read(tuple(window)), probes.T.astype(scores.dtype), mode).transpose(mode, *others)
+        matrices = block.reshape(*block.shape[:2], -1)
         if min(matrices.shape[1:]) < 3:
             continue
         wide = matrices if matrices.shape[1] <= matrices.shape[2] else matrices.mT

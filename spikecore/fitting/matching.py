@@ -53,10 +53,12 @@ class _Sums:
     def __init__(self, ordered: Array) -> None:
         self.ordered, middle = ordered, len(ordered) // 2
         self.origin = ordered[middle]
-        powers = np.array([offsets := ordered - self.origin, offsets * offsets])
-        self._running = np.zeros((2, len(ordered) + 1))
-        np.cumsum(powers[:, middle:], axis=1, out=self._running[:, middle + 1 :])
-        np.cumsum(-powers[:, :middle][:, ::-1], axis=1, out=self._running[:, :middle][:, ::-1])
+        self._running = running = np.zeros((2, len(ordered) + 1))
+        running[0, :middle], running[0, middle + 1 :] = np.split(ordered - self.origin, [middle])
+        np.square(running[0], out=running[1])
+        running[:, :middle] *= -1
+        for outward in (*running[:, middle::-1], *running[:, middle:]):
+            np.cumsum(outward, out=outward)
 
     def between(self, knots: Array) -> tuple[Array, Array, Array]:
         """Where the knots fall, and for each interval the sums of the distances from its start and of their squares."""

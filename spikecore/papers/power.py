@@ -1,7 +1,7 @@
 """Least-squares estimators: power iteration, and the search for the best rank-one approximation."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +22,8 @@ _LARGE = 2**22
 _QUICK_SEARCH = 2**19
 # Once no factor turns by more than this, the weight has all its digits and the start is forgotten.
 _AT_THE_LIMIT = 1e-8
+# Where one component dominates, the iteration gets there in far fewer sweeps than this.
+_AMPLE_SWEEPS = 100
 
 
 def power_iteration(
@@ -50,8 +52,8 @@ def power_iteration(
     As printed, every factor is updated from the previous sweep's vectors, so one read of `X` serves a sweep.
     Unlike the one-at-a-time updates of `tensor_svd`, this can cycle when no signal stands out.
 
-    Above four million entries, and with `tol` no looser than the default, a share of the fibres gives the start if
-    one component dominates in every mode. The limit is the same, but `n_iter` may differ.
+    Above four million entries, if one component dominates in every mode and `tol` and `max_iter` ask for the limit,
+    it is reached by a shorter way. The answer is the same, but `n_iter` is smaller.
 
     References
     ----------
@@ -64,15 +66,17 @@ def power_iteration(
     """
     max_iter = integer("max_iter", max_iter)
     tensor = as_tensor(X)
-    starts = _spectral_starts(tensor, tol) if init is None else [unit_factors(init, tensor.shape, "init")]
-    tol = attainable(tensor, tol)
-    for vectors in starts:
-        n_iter, converged = 0, False
-        while n_iter < max_iter and not converged:
-            previous, vectors = vectors, power_sweep(tensor, vectors)
-            n_iter, converged = n_iter + 1, bool(max(map(unit_sine, previous, vectors)) <= tol)
-        if converged:
-            break
+    vectors = None if init is None else unit_factors(init, tensor.shape, "init")
+    tol, to_the_limit = attainable(tensor, tol), tol <= _AT_THE_LIMIT and max_iter >= _AMPLE_SWEEPS
+    n_iter, converged = 0, False
+    if vectors is None and to_the_limit and _is_large(tensor) and (start := near_hosvd(tensor, _for_starts(tensor))):
+        # Near a dominant component both iterations have the same limit, and alternating takes half the sweeps.
+        near = climb(tensor, [start], _AMPLE_SWEEPS // 2, tol)
+        vectors, n_iter = near.vectors, near.n_iter
+    vectors = vectors or _spectral_start(tensor)
+    while n_iter < max_iter and not converged:
+        previous, vectors = vectors, power_sweep(tensor, vectors)
+        n_iter, converged = n_iter + 1, bool(max(map(unit_sine, previous, vectors)) <= tol)
     if not converged:
         warn_unconverged("power_iteration", n_iter, "raise max_iter, or use tensor_svd, which cannot cycle")
     return spike_along(tensor, vectors, converged=converged, n_iter=n_iter)
@@ -142,13 +146,6 @@ def _for_starts(tensor: Tensor) -> Tensor:
 
 def _spectral_start(tensor: Tensor) -> list[Array]:
     return [factor / np.linalg.norm(factor) for factor in hosvd_factors(_for_starts(tensor))]
-
-
-def _spectral_starts(tensor: Tensor, tol: float) -> Iterator[list[Array]]:
-    """A start near that of `hosvd` gives the same answer only at the limit, so the exact one has the last word."""
-    if _is_large(tensor) and tol <= _AT_THE_LIMIT and (start := near_hosvd(tensor, _for_starts(tensor))):
-        yield start
-    yield _spectral_start(tensor)
 
 
 def power_sweep(tensor: Tensor, vectors: Sequence[Array]) -> list[Array]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spikecore.core.kernels import gram, inner, project
+from spikecore.core.kernels import contract, gram, inner, project
 from spikecore.core.modes import multiply
 from spikecore.core.options import Array
 from spikecore.core.shares import Share, growing_shares, worthwhile_fractions
@@ -43,6 +43,8 @@ def dominant_start(tensor: Tensor, coarse: Tensor) -> list[Array] | None:
     rival = max(_runner_up(core, k, others[k]) for k in range(core.ndim if core.ndim > 2 else 1))
     room = _DOMINANCE * inner(core, others) ** 2 - rival
     if room > 0 and any(share.runner_up < room for share in itertools.chain([first], shares)):
+        # The share gave only a rough factor, and the others are now far better.
+        (factor,) = contract(tensor, [*others[:mode], factor, *others[mode:]], [mode])
         return [*others[:mode], factor, *others[mode:]]
     return None
 
@@ -59,6 +61,7 @@ def near_hosvd(tensor: Tensor, coarse: Tensor) -> list[Array] | None:
     if not evidence:
         return None
     start = [factors[mode] if mode in factors else hosvd_factor(coarse, mode) for mode in range(tensor.ndim)]
+    start = [image / np.linalg.norm(image) for image in contract(tensor, start, range(tensor.ndim))]
     room = _DOMINANCE * inner(tensor, start) ** 2
     return start if all(any(share.runner_up < room for share in shares) for shares in evidence) else None
 
