@@ -128,7 +128,7 @@ def test_information_and_gradient_match_the_jacobian(shape, seed, gaps):
     present = np.indices(shape).sum(axis=0) % 3 > 0 if gaps else np.ones(shape, bool)
     J, data = jacobian(model.factors, present), data_of(np.where(present, X, np.nan))
     np.testing.assert_allclose(dense_information(model.factors, data if gaps else None), J.T @ J, atol=1e-10)
-    gradient = np.vstack(model.gradient([(tuple(map(slice, shape)), X * present)]))
+    gradient = np.vstack(model.gradient(data, lambda _: [(tuple(map(slice, shape)), X * present)]))
     np.testing.assert_allclose(gradient.ravel(), J.T @ X[present], atol=1e-10)
     if not gaps:
         move = separable_solve(model.factors, data.coverage, gradient, 0.1).ravel()

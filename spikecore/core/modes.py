@@ -20,7 +20,7 @@ def multiply(tensor: Array, matrix: Array | None, mode: int) -> Array:
     if after:
         product = matrix @ tensor.reshape(math.prod(before), tensor.shape[mode], -1)
     else:
-        product = tensor.reshape(-1, tensor.shape[mode]) @ matrix.T
+        product = np.dot(tensor.reshape(-1, tensor.shape[mode]), matrix.T)  # `@` passes over BLAS for one column.
     return product.reshape(*before, len(matrix), *after)
 
 

@@ -1,7 +1,7 @@
 """The CP model: a sum of rank-one tensors, and the steps that improve it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,12 +12,12 @@ from spikecore.core.options import Array
 from spikecore.core.tensor import Box
 from spikecore.fitting.information import dense_information, gram_without, separable_solve
 from spikecore.fitting.objective import Point, Step
-from spikecore.fitting.observed import Data, Entries
-from spikecore.fitting.products import SumOfOuter, contract_slabs, row_grams
+from spikecore.fitting.observed import Data, Entries, Slabs
+from spikecore.fitting.products import SumOfOuter, contract_all, row_grams
 from spikecore.fitting.rows import ridge, solve_rows
 
-# Up to this many unknowns a step solves the exact equations: that is faster for a few, and better past gaps.
-_DENSE_STEP, _DENSE_STEP_PAST_GAPS = 200, 600
+# Up to this many unknowns a step solves the exact equations: that is faster for a few, and better past weak links.
+_DENSE_STEP, _DENSE_STEP_PAST_WEAK_LINKS = 200, 600
 _ENTANGLED = 0.85  # The usual mark of a degenerate pair.
 
 
@@ -132,8 +132,8 @@ class CP:
     def share_of_a_constant(self, data: Data) -> float:
         return self.response_to_a_constant(data)[1] if self.rank else 0.0
 
-    def gradient(self, pulls: Iterable[tuple[Box, Array]]) -> list[Array]:
-        return contract_slabs(pulls, self.factors, range(len(self.factors)))
+    def gradient(self, data: Data, pulls: Slabs) -> list[Array]:
+        return contract_all(data, pulls, self.factors)
 
     def steps(self, data: Data) -> list[Callable[[Point["CP"]], Step["CP"]]]:
         if self.only_mode is not None:
@@ -173,7 +173,7 @@ def _joint_step(data: Data, point: Point[CP]) -> Step[CP]:
     model, downhill = point.model, np.vstack(point.downhill)
     stacked, ends = np.vstack(model.factors), np.cumsum(data.shape)[:-1]
     free = (stacked > 0) | (downhill > 0) if model.nonnegative else np.ones(stacked.shape, bool)
-    small = free.size <= (_DENSE_STEP if data.complete else _DENSE_STEP_PAST_GAPS)
+    small = free.size <= (_DENSE_STEP_PAST_WEAK_LINKS if data.links.weak or data.links.islands else _DENSE_STEP)
     exact = dense_information(model.factors, None if data.complete else data) if small else None
 
     def propose(damping: float) -> tuple[CP, float]:

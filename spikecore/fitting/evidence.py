@@ -15,9 +15,9 @@ from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber, Learned
 from spikecore.fitting.objective import Model, Objective
 from spikecore.fitting.observed import Data
-from spikecore.fitting.solver import FINE, ROUGH, minimise
+from spikecore.fitting.solver import FINE, ROUGH
 from spikecore.fitting.start import Scores, across_weak_links, feasible, subspaces
-from spikecore.fitting.tuning import Tuner, efficient, monotone, noise_ceiling, pilot, settle
+from spikecore.fitting.tuning import Tuner, efficient, monotone, noise_ceiling, pilot, settle, squares
 
 _POWER_STEPS, _SQUARES_STEPS, _TRIAL_STEPS = 8, 12, 40
 _SATURATED = 16  # With fewer entries than this many squared ceilings, bounded scores may never reach the ceiling.
@@ -84,8 +84,8 @@ def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candi
         strength = abs(value) / math.sqrt(scores.variance) / ceiling
         if dependent := strength > 1:
             # A few large scores under concentrated vectors count as few, not as large.
-            squares = [vector**2 for vector in vectors]
-            own = float(contract(_Squared(tensor.array, precision=np.float32), squares, [0])[0] @ squares[0])
+            shares = [vector**2 for vector in vectors]
+            own = float(contract(_Squared(tensor.array, precision=np.float32), shares, [0])[0] @ shares[0])
             raised = noise_ceiling(data.shape, inflation(tensor, [vector[:, None] for vector in vectors])[:, 0])
             strength *= min(math.sqrt(scores.variance / own), ceiling / raised, 1)
         if data.links.weak:
@@ -114,8 +114,7 @@ def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores
     # A bounded loss can lose sight of a short slice that starts far off, so least squares offers a start as well.
     starts = [candidate.model]
     if is_small(data):
-        squares = Objective(data, Huber(level=math.inf, cap=math.inf), variance=objective.variance)
-        starts.append(minimise(squares, candidate.model, FINE, _SQUARES_STEPS).model)
+        starts.append(settle(data, candidate.model, squares, FINE, _SQUARES_STEPS).model)
     start = min(starts, key=lambda start: float(np.abs(data.few.values - start.at(data.few)).sum()))
     trial = settle(data, start, pilot, ROUGH, _TRIAL_STEPS, objective)
     judge = pilot(data, trial.model, trial.objective, grows=False)

@@ -11,7 +11,7 @@ import numpy as np
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
 from spikecore.fitting.losses import Loss
-from spikecore.fitting.observed import Data, Entries
+from spikecore.fitting.observed import Data, Entries, Slabs
 from spikecore.fitting.products import SumOfOuter
 from spikecore.fitting.tail import spread
 
@@ -28,7 +28,7 @@ class Model(Protocol):
     def leverage(self, entries: Entries) -> Array: ...
     def share_of_a_constant(self, data: Data) -> float: ...
     def scaled(self, scales: Sequence[Array]) -> Self: ...
-    def gradient(self, pulls: Iterable[tuple[Box, Array]]) -> list[Array]: ...
+    def gradient(self, data: Data, pulls: Slabs) -> list[Array]: ...
     def steps(self, data: Data) -> "list[Callable[[Point[Any]], Step[Any]]]": ...
 
 
@@ -118,7 +118,7 @@ class Objective:
         inverse = SumOfOuter([part[:, None] for part in self._inverses], self.dtype) if self.scales else None
         reference = self.reference.predictor(data.precision) if self.reference else None
         for number in numbers:
-            values, box = data.slab(number)[0].astype(self.dtype, copy=False), data.boxes[number]
+            values, box = data.values(number, self.dtype), data.boxes[number]
             parts = inverse(box) if inverse else None, fitted(box), reference(box) if reference else None
             yield number, self._terms(values, *parts, data.precision)
 
@@ -146,29 +146,32 @@ class Objective:
             )
         return Terms(centred, self.loss, widening, cap)
 
-    def ignoring(self, block: Array, number: int) -> Array:
+    def ignoring(self, number: int, *blocks: Array) -> tuple[Array, ...]:
         """Set the gaps and the held-out entries of a box to 0, in place."""
-        if not self.data.complete:
-            block *= self.data.slab(number)[1]
-        if self.data.hidden:
-            block[self.data.hidden[number]] = 0
-        return block
+        present = None if self.data.complete else self.data.present(number)
+        for block in blocks:
+            if present is not None:
+                block *= present
+            if self.data.hidden:
+                block[self.data.hidden[number]] = 0
+        return blocks
 
     def pulls(self, model: Model, numbers: Iterable[int], values: list[float]) -> Iterator[tuple[Box, Array]]:
         """Yield ``g * psi`` box by box, and append each box's sum of ``g**2 * rho`` to `values`."""
         for number, terms in self.in_boxes(model, numbers):
-            losses, pulls = terms.losses_and_pulls()
-            values.append(float(self.ignoring(losses, number).sum()))
-            yield self.data.boxes[number], self.ignoring(pulls, number)
+            losses, pulls = self.ignoring(number, *terms.losses_and_pulls())
+            values.append(float(losses.sum()))
+            yield self.data.boxes[number], pulls
 
     def value(self, model: Model) -> float:
         def total(numbers: Sequence[int]) -> float:
-            return sum(float(self.ignoring(terms.losses, k).sum()) for k, terms in self.in_boxes(model, numbers))
+            return sum(float(self.ignoring(k, terms.losses)[0].sum()) for k, terms in self.in_boxes(model, numbers))
 
         return sum(self.data.on_all_cores(total)) / self.loss.slope
 
     def evaluate(self, model: M) -> Point[M]:
         values: list[float] = []
-        shares = self.data.on_all_cores(lambda numbers: model.gradient(self.pulls(model, numbers, values)))
-        downhill = [sum(parts[1:], parts[0]) / self.loss.slope for parts in zip(*shares, strict=True)]
+        downhill = model.gradient(self.data, lambda numbers: self.pulls(model, numbers, values))
+        for part in downhill:
+            part /= self.loss.slope
         return Point(model, sum(sorted(values)) / self.loss.slope, downhill)

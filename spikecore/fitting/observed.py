@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,8 +16,11 @@ from spikecore.core.tensor import Box, Tensor
 from spikecore.fitting.links import Links
 
 T = TypeVar("T")
+# A tensor that is computed as it is read: given some boxes' numbers, it yields each box with its entries.
+Slabs: TypeAlias = Callable[[Sequence[int]], Iterator[tuple[Box, Array]]]
 
 _SLAB = 2**17  # Entries worked on at a time: enough to outweigh Python's overhead, and still in the cache.
+_ROW = 2**11  # A last mode up to this long is not cut.
 _SMALL = 2**21  # Up to this many entries, the slabs are converted once and kept.
 _SAMPLE = 2**17  # Enough residuals to learn a score from. A quarter of them tunes Huber's loss.
 _LARGEST = 1e12  # Entries are capped at this many typical ones: outliers either way, with finite squares.
@@ -94,43 +97,51 @@ class Data:
     @cached_property
     def boxes(self) -> list[Box]:
         like = np.broadcast_to(0, self.shape) if self.size <= _SMALL else self.array[tuple(map(slice, self.shape))]
-        return list(Tensor(like).boxes(_SLAB))
+        # What is computed from a slab runs along the last mode, whatever the layout of the array.
+        return list(Tensor(like).boxes(_SLAB, whole=[like.ndim - 1] if self.shape[-1] <= _ROW else []))
 
-    def read(self, where: Any) -> Array:
+    def read(self, where: Any, dtype: np.dtype | None = None) -> Array:
         """A box of slices, or the entries at a tuple of index arrays, with NaN in the gaps. Never write to it."""
         if self.kept is not None:
             rows = tuple(indices[cut] for indices, cut in zip(self.kept, where, strict=True))
             where = np.ix_(*rows) if isinstance(where[0], slice) else rows
-        block = np.asarray(self.array[where], self.dtype, order="C")
+        block = np.asarray(self.array[where], self.dtype if self.capped else dtype or self.dtype, order="C")
         if self.mask is not None:
             block = np.where(self.mask[where], np.nan, block)
         if not self.capped:
             return block
         with np.errstate(over="ignore"):
-            return (block / self.unit).clip(-_LARGEST, _LARGEST)
+            return (block / self.unit).clip(-_LARGEST, _LARGEST).astype(dtype or self.dtype, copy=False)
 
-    def slab(self, number: int) -> tuple[Array, Array | None]:
-        """The values in a box, 0 in the gaps; and, if the tensor has gaps, 1 where observed and 0 elsewhere."""
-        if number in self._slabs:
-            return self._slabs[number]
-        values, present = self.read(self.boxes[number]), None
-        if not self.complete:
-            present = (values == values).astype(self.precision)
-            values = np.fmax(values, -_LARGEST) * present  # Replaces NaN several times faster than indexing does.
-        return self._slabs.setdefault(number, (values, present)) if self.size <= _SMALL else (values, present)
+    def values(self, number: int, dtype: np.dtype) -> Array:
+        """Those in a box, with 0 in the gaps. Never write to it."""
+        if (values := self._kept_values.get((number, dtype))) is None:
+            values = self.read(self.boxes[number], dtype)
+            if not self.complete:
+                values = np.fmax(values, -_LARGEST)  # Replaces NaN several times faster than indexing does.
+                values *= self.present(number)
+            if self.size <= _SMALL:
+                self._kept_values[number, dtype] = values
+        return values
+
+    def present(self, number: int) -> Array:
+        """For a box of a tensor with gaps, 1 where observed and 0 elsewhere."""
+        shape = [cut.stop - cut.start for cut in self.boxes[number]]
+        return np.unpackbits(self._masks[number], count=math.prod(shape)).reshape(shape).astype(self.precision)
 
     def presence(self) -> Iterator[tuple[Box, Array]]:
-        """Box by box, 1 where observed and 0 elsewhere; nothing for a complete tensor."""
-        for number, box in enumerate(self.boxes):
-            if (present := self.slab(number)[1]) is not None:
-                yield box, present
+        return ((box, self.present(number)) for number, box in enumerate(self.boxes))
+
+    @cached_property
+    def _masks(self) -> list[Array]:
+        return [np.packbits(block == block) for block in map(self.read, self.boxes)]
 
     def on_all_cores(self, work: Callable[[Sequence[int]], T]) -> list[T]:
         """Give each core a run of the boxes' numbers."""
         return share_out(range(len(self.boxes)), 4 * self.size, work)  # An entry here costs several reads.
 
     @cached_property
-    def _slabs(self) -> dict[int, tuple[Array, Array | None]]:
+    def _kept_values(self) -> dict[tuple[int, np.dtype], Array]:
         return {}
 
     @cached_property

@@ -10,6 +10,7 @@ import numpy as np
 from spikecore.core.kernels import HalfContraction, rowwise_outer
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
+from spikecore.fitting.observed import Data, Slabs
 
 _ONE_CORE = 250_000  # Multiplications.
 _MOST_PIECES = 8  # With more, the product is most of the work, and BLAS may as well share it out.
@@ -68,6 +69,12 @@ def contract_slabs(slabs: Iterable[tuple[Box, Array]], factors: Sequence[Array],
     for box, block in itertools.chain([first], slabs):
         contraction.add(box, block, _product)
     return [contraction.images(mode).T for mode in modes]
+
+
+def contract_all(data: Data, slabs: Slabs, factors: Sequence[Array]) -> list[Array]:
+    """`contract_slabs` for every mode, on all cores."""
+    shares = data.on_all_cores(lambda numbers: contract_slabs(slabs(numbers), factors, range(len(factors))))
+    return [sum(parts[1:], parts[0]) for parts in zip(*shares, strict=True)]
 
 
 def row_grams(slabs: Iterable[tuple[Box, Array]], factors: Sequence[Array], mode: int) -> Array:

@@ -41,8 +41,8 @@ def recentred(solution: Solution[M], max_iter: int) -> tuple[Solution[M], float]
         return solution, 0.0
     sums, gross = np.zeros(4), loss.gross
     for number, terms in objective.in_boxes(whitened, range(len(data.boxes))):
-        clean = objective.ignoring((np.abs(terms.centred) <= gross).astype(terms.centred.dtype), number)
-        psi, residuals = objective.ignoring(terms.psi, number), (terms.centred + loss.centre) * clean
+        clean, psi = objective.ignoring(number, (np.abs(terms.centred) <= gross).astype(terms.centred.dtype), terms.psi)
+        residuals = (terms.centred + loss.centre) * clean
         sums += [clean.sum(), psi.sum(), residuals.sum(), np.vdot(residuals, residuals)]
     pull, mean, square = sums[1] / loss.slope / data.count, sums[2] / sums[0], sums[3] / sums[0]
     trust = min(loss.variance / square, 1.0) if square else 1.0

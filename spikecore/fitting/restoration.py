@@ -9,11 +9,12 @@ import numpy as np
 
 from spikecore.core.options import Array, require_memory
 from spikecore.fitting.cp import CP
+from spikecore.fitting.growth import MOST
 from spikecore.fitting.losses import LossName
 from spikecore.fitting.objective import dense
 from spikecore.fitting.observed import Data, observe
 from spikecore.fitting.smoothing import Smoother
-from spikecore.fitting.tucker import Tucker
+from spikecore.fitting.tucker import Tucker, tucker_parameters
 from spikecore.fitting.tuning import pilot
 
 _LONG_SLICE = 16  # Slices are first compared at this many entries.
@@ -30,6 +31,7 @@ class Restored:
     converged: bool
     n_iter: int
     doubtful: bool = False
+    overfitted: bool = False  # Whether the user's ranks are more than the entries can support, where it matters.
 
     @property
     def ranks(self) -> tuple[int, ...]:
@@ -66,6 +68,8 @@ def restore(
             (solution.converged, solution.n_iter),
         )
         result = Restored(tensor, bases, 0.0, solution.values[-1], objective.loss.name, *progress, found.doubtful)
+    if ranks and not data.complete:
+        result = replace(result, overfitted=tucker_parameters(data.shape, result.ranks) > MOST * data.count)
     if data.count < array.size:
         gaps = np.isnan(array) if mask is None else np.isnan(array) | mask
         tensor[gaps & _undetermined(data, result.ranks)] = np.nan

@@ -111,13 +111,14 @@ class Search:
     def _refined(self, rough: Rough) -> Iterator[Finished]:
         """The fit itself and, if a component is left over that could displace one of its own, that exchange.
 
-        The search's loss prefers a component on many entries to a heavier one on few, and can stop short of a
-        component that only a higher rank brings out.
+        The search's loss prefers a component on many entries to a heavier one on few, so the final loss looks again.
         """
         approximate = rough.leftover or rough.next.dependent
-        yield Finished(rough, *refine(self.data, rough.model, rough.objective, approximate, self.max_iter))
+        own, drift = refine(self.data, rough.model, rough.objective, approximate, self.max_iter)
+        yield Finished(rough, own, drift)
         if rough.leftover:
-            larger = settle(self.data, rough.next.model, monotone, ROUGH, self.max_iter, rough.objective)
+            start = Rough.of(own.model, own.objective).next.model
+            larger = settle(self.data, start, gentle, ROUGH, self.max_iter, own.objective)
             if (kept := _all_but_the_least(larger.model)).max() == rough.model.rank:
                 yield Finished(rough, *refine(self.data, larger.model[kept], larger.objective, True, self.max_iter))
 
@@ -156,12 +157,12 @@ class Search:
 
 
 def _elbow(fits: list[CP], errors: list[float]) -> int:
-    """The rank that did twice as much for the held-out error as all later ones together, if those split its components.
+    """The rank that did more for the held-out error than all later ones together, if those split its components.
 
     Otherwise the last. The first component is often only a baseline, and does not count.
     """
     for rank in range(2, len(fits) - 1):
-        steep = errors[rank - 1] > errors[rank] * max(_ELBOW, (errors[rank] / min(errors[rank:])) ** 2)
+        steep = errors[rank - 1] > errors[rank] * max(_ELBOW, errors[rank] / min(errors[rank:]))
         if steep and any(later.pairs_beyond(_SPLITTING) for later in fits[rank + 1 :]):
             return rank
     return len(fits) - 1

@@ -24,7 +24,7 @@ _SETTLED = 0.05  # A round that changes the parameters by less than this share i
 
 @dataclass(frozen=True, eq=False)
 class Smoothed:
-    """The shrunk model, the fit before shrinking, and whether a component was left because it could not be checked."""
+    """The shrunk model, the fit before shrinking, and whether much was removed that is not independent noise."""
 
     model: Tucker
     solution: Solution[Tucker]

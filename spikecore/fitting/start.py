@@ -38,7 +38,7 @@ class Scores:
         def fill(numbers: Sequence[int]) -> float:
             total = 0.0
             for number, terms in objective.in_boxes(whitened, numbers):
-                psi = objective.ignoring(terms.psi, number)
+                (psi,) = objective.ignoring(number, terms.psi)
                 psi *= 1 / step
                 levels[data.boxes[number]] = np.rint(psi, out=psi)
                 total += float(np.vdot(psi, psi))

@@ -1,7 +1,7 @@
 """The Tucker model: a core and an orthonormal basis for each mode, and the steps that improve it."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -11,7 +11,7 @@ from spikecore.core.modes import multiply, multiply_all, unfold
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
 from spikecore.fitting.objective import Point, Step
-from spikecore.fitting.observed import Data, Entries
+from spikecore.fitting.observed import Data, Entries, Slabs
 from spikecore.fitting.products import pairs
 from spikecore.fitting.rows import solve_rows
 
@@ -73,11 +73,15 @@ class Tucker:
         shares = np.array([np.sum(basis.sum(axis=0) ** 2) / len(basis) for basis in self.bases])
         return float(shares.prod() + sum((1 - share) * np.delete(shares, k).prod() for k, share in enumerate(shares)))
 
-    def gradient(self, pulls: Iterable[tuple[Box, Array]]) -> list[Array]:
+    def gradient(self, data: Data, pulls: Slabs) -> list[Array]:
         """With respect to the fitted entries."""
-        whole = np.zeros(self.shape, np.float32)
-        for box, pull in pulls:
-            whole[box] = pull
+        whole = np.empty(self.shape, np.float32)
+
+        def fill(numbers: Sequence[int]) -> None:
+            for box, pull in pulls(numbers):
+                whole[box] = pull
+
+        data.on_all_cores(fill)
         return [whole]
 
     def steps(self, data: Data) -> list[Callable[[Point["Tucker"]], Step["Tucker"]]]:

@@ -25,6 +25,9 @@ _REACHES = (4, 2, 1, 0.5, 0.25)  # The gentle loss's levels, in 95th percentiles
 _AFFORDABLE = 0.01  # The squared error, relative to the signal, that it may cost.
 _ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER = 2000, 30  # With fewer, a learned score would fit the noise.
 _WORTH_LEARNING = 0.98  # The variance, over Huber's, below which the slower loss is used.
+_PEAK = (
+    0.999  # The quantile that stands for the signal's size. The maximum would rise with each outlier that is fitted.
+)
 _MOST_ROUNDS = 15
 
 
@@ -85,6 +88,8 @@ class Residuals:
         return max(zeros and zeros * spread(values[self.noisy]), self.rounding)
 
     def scales(self, values: Array) -> list[Array] | None:
+        if spread(values[self.noisy]) <= self.rounding:
+            return None
         leverage = self.model.parameters / self.data.count
         return slice_scales(self.data.shape, self.entries[self.noisy], values[self.noisy], leverage)
 
@@ -111,6 +116,11 @@ def _has_a_noisy_slice(index: Array, clean: Array) -> bool:
     return bool(np.any(2 * np.bincount(index, ~clean) - counts > 3 * np.sqrt(counts)))
 
 
+def squares(data: Data, model: Model, before: Objective | None) -> Objective:
+    variance = float(np.mean((data.few.values - model.at(data.few)) ** 2))
+    return Objective(data, Huber(level=math.inf, cap=math.inf), variance=variance)
+
+
 def pilot(data: Data, model: Model, before: Objective | None, *, grows: bool = True) -> Objective:
     """Huber's loss for the search. A mean that could be chance must not pass for a constant signal."""
     residuals = Residuals.of(data, model, before, data.few)
@@ -121,7 +131,7 @@ def pilot(data: Data, model: Model, before: Objective | None, *, grows: bool = T
 def monotone(data: Data, model: Model, before: Objective | None) -> Objective:
     """The search's loss with no cap below the signal's size, which could shut out a patch that is yet to be fitted."""
     objective = pilot(data, model, before)
-    raw, whitened = (float(np.abs(one.at(data.few)).max()) for one in (model, objective.whiten(model)))
+    raw, whitened = (float(np.quantile(np.abs(one.at(data.few)), _PEAK)) for one in (model, objective.whiten(model)))
     cap = min(max(objective.loss.gross, whitened), 100 * objective.loss.cap)  # Sums are in single precision.
     loss = replace(objective.loss, cap=max(cap, objective.loss.cap))
     return replace(objective, loss=loss, gross=max(objective.gross, raw))

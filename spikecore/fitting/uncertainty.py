@@ -1,17 +1,17 @@
 """Standard errors from the information matrix, and the weights with their second-order bias removed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.core.tensor import Tensor
+from spikecore.core.tensor import Box, Tensor
 from spikecore.fitting.cp import CP
 from spikecore.fitting.evidence import inflation
 from spikecore.fitting.information import Covariance
 from spikecore.fitting.objective import Objective
-from spikecore.fitting.products import contract_slabs
+from spikecore.fitting.products import contract_all, contract_slabs
 from spikecore.fitting.scales import FEW_SLICES
 from spikecore.fitting.solver import Solution
 from spikecore.fitting.tuning import noise_ceiling
@@ -101,11 +101,10 @@ def _noise_levels(objective: Objective, model: CP) -> tuple[list[Array], Array]:
             model.rank, objective.variance
         )
 
-    def sums(numbers: Sequence[int]) -> list[Array]:
-        pulls = ((box, np.square(pull, out=pull)) for box, pull in objective.pulls(model, numbers, []))
-        return contract_slabs(pulls, squares, range(len(squares)))
+    def squared_pulls(numbers: Sequence[int]) -> Iterator[tuple[Box, Array]]:
+        return ((box, np.square(pull, out=pull)) for box, pull in objective.pulls(model, numbers, []))
 
-    felt = [np.sum(parts, axis=0) / objective.loss.slope**2 for parts in zip(*data.on_all_cores(sums), strict=True)]
+    felt = [total / objective.loss.slope**2 for total in contract_all(data, squared_pulls, squares)]
     seen = (
         [np.ones_like(s) for s in felt] if data.complete else contract_slabs(data.presence(), squares, range(len(felt)))
     )
