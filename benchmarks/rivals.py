@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 import pyttb
-from pyttb.gcp.handles import huber, huber_grad
-from pyttb.gcp.optimizers import LBFGSB
 from tensorly.decomposition import tucker
 from timing import once, timed
+
+from spikecore.reproduce.peers import huber_gcp, huber_threshold
 
 logging.disable(logging.WARNING)  # pyttb logs a copy that it makes at every step.
 
@@ -20,8 +20,6 @@ _RANDOM_STARTS, _MOST_SWEEPS, _MOST_STEPS = 7, 100, 60
 # Loosest first. For L-BFGS-B they are in rounding units, and the last is pyttb's default.
 _ALS_TOLERANCES = (1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9)
 _HUBER_TOLERANCES = (1e12, 1e11, 1e10, 1e9, 1e7)
-# Huber's threshold in standard deviations, for 95% efficiency in Gaussian noise; and that law's interquartile range.
-_HUBER, _QUARTILES = 1.345, 1.349
 
 
 def _als(tensor, rank, init, tolerance, seed=0):
@@ -59,19 +57,12 @@ def huber_fit(X, noise, rank, error):
     The start is `cp_als` on the clipped entries. Huber's threshold comes from the true `noise`. The tolerance is the
     loosest that loses nothing against the default.
     """
-
-    def level(values):
-        return _HUBER * np.ptp(np.quantile(values.ravel()[:: values.size // 10**5 + 1], [0.25, 0.75])) / _QUARTILES
-
-    clipped, tensor, threshold = pyttb.tensor(X.clip(-level(X), level(X))), pyttb.tensor(X), level(noise)
-    starting, (start, *_) = timed(partial(_als, clipped, rank, "nvecs", _ALS_TOLERANCES[0]))
-    loss = (partial(huber, threshold=threshold), partial(huber_grad, threshold=threshold), -np.inf)
+    level, threshold = huber_threshold(X), huber_threshold(noise)
+    starting, (start, *_) = timed(partial(_als, pyttb.tensor(X.clip(-level, level)), rank, "nvecs", _ALS_TOLERANCES[0]))
 
     def solve(tolerance):
-        options = {"init": start.copy(), "printitn": 0}
-        spent, (model, *_) = once(
-            lambda: pyttb.gcp_opt(tensor, rank, loss, LBFGSB(factr=tolerance, maxiter=_MOST_STEPS), **options)
-        )
+        parts = start.weights, start.factor_matrices
+        spent, model = once(huber_gcp(X, rank, threshold, parts, factr=tolerance, maxiter=_MOST_STEPS))
         return spent, error(model)
 
     *looser, default = _HUBER_TOLERANCES

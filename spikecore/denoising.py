@@ -126,7 +126,7 @@ def denoise(
     NoSignalWarning
         If our estimator finds nothing of low rank, and returns zeros.
     AmbiguityWarning
-        If what it removes has structure, or if `rank` is too high for the observed entries.
+        If what it removes has structure, or if the observed entries cannot support the ranks.
 
     Notes
     -----
@@ -160,8 +160,8 @@ def denoise(
         if ours.doubtful:
             message = "most of Y was taken for noise, but it has structure whose rank is too high to tell from noise"
             warnings.warn(message, AmbiguityWarning, 2)
-        if ours.overfitted:
-            message = "rank is too high for the observed entries of Y, so the gaps may be filled wildly; leave it out"
+        if ours.wild:
+            message = "some gaps are filled far outside the range of Y, whose entries cannot support these ranks"
             warnings.warn(message, AmbiguityWarning, 2)
     if result.loss == "none":
         message = "nothing of low rank stands out in Y, so the result is zero: Y is noise, or cannot be told from it"

@@ -198,6 +198,13 @@ def test_amino_acids(share, data_file):
     assert planted.correlations(model.factors[0], sc.load_tensor(file, "y")).min() > 0.99
 
 
+def test_amino_acids_with_errors_that_overlap_the_peaks(data_file):
+    X, known = (sc.load_tensor(data_file("claus.mat"), name) for name in "Xy")
+    rng = np.random.default_rng(0)
+    model = quietly(sc.decompose, X + (rng.random(X.shape) < 0.05) * rng.uniform(0, 5 * X.max(), X.shape))
+    assert planted.correlations(model.factors[0], known).min() > 0.99
+
+
 @pytest.mark.parametrize("rng", range(3))
 def test_dorrit(rng, data_file):
     data_file("dorrit.mat")

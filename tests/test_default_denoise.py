@@ -1,5 +1,7 @@
 """`denoise` with no penalty, against HOOI at the true ranks, the Cramer-Rao bound and real data."""
 
+import warnings
+
 import numpy as np
 import planted
 import pytest
@@ -94,8 +96,22 @@ def test_what_the_data_cannot_determine_is_nan():
     np.testing.assert_array_equal(np.isnan(sc.denoise(np.ma.masked_array(TRUTH + NOISE, apart)).tensor), apart)
 
 
-def test_a_rank_too_high_to_tell_from_noise_is_said_to_be():
-    for truth in (planted.tucker((30,) * 3, (29,) * 3, 820, 0), planted.components((30,) * 3, [152] * 29, 0)[0]):
+def test_gaps_that_a_given_rank_fills_wildly_are_reported():
+    def warned_and_wild(seed):
+        rng = np.random.default_rng(seed)
+        Y = np.where(rng.random((12, 4, 14)) < 0.9, np.nan, rng.standard_normal((12, 4, 14)))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            largest = np.nanmax(abs(sc.denoise(Y, rank=2, max_iter=200).tensor))
+        return any("far outside" in str(one.message) for one in caught), largest > 20 * np.nanmax(abs(Y))
+
+    warned, wild = np.array([warned_and_wild(seed) for seed in range(8)]).T
+    assert wild.any()
+    assert warned[wild].all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rank_too_high_to_tell_from_noise_is_said_to_be(seed):
+    for truth in (planted.tucker((30,) * 3, (29,) * 3, 820, seed), planted.components((30,) * 3, [152] * 29, seed)[0]):
         with pytest.warns((sc.NoSignalWarning, sc.AmbiguityWarning), match="t[eo]l[ld] from"):
             sc.denoise(truth + planted.noise(truth.shape, 0))
 

@@ -12,6 +12,7 @@ from scipy import optimize, stats
 from spikecore.fitting import tuning
 from spikecore.fitting.cp import CP
 from spikecore.fitting.information import Covariance, dense_information, separable_solve
+from spikecore.fitting.links import Links
 from spikecore.fitting.losses import Gentle, Huber, Learned
 from spikecore.fitting.observed import observe
 from spikecore.fitting.rows import solve_rows
@@ -84,6 +85,19 @@ def test_the_score_of_symmetric_noise_is_odd():
     sample = np.random.default_rng(0).choice([-1.0, 1.0], 14_000)
     heights = Learned.tuned(sample, Tail.of(sample, 0), 0.0).heights
     np.testing.assert_allclose(heights, -heights[::-1], atol=1e-6 * heights.max())
+
+
+@given(shape=st.tuples(st.integers(1, 9), st.integers(1, 9)), seed=seeds)
+def test_islands_are_the_connected_parts(shape, seed):
+    rng = np.random.default_rng(seed)
+    counts = np.zeros(shape)
+    counts[range(shape[0]), rng.integers(shape[1], size=shape[0])] = 1
+    counts[rng.integers(shape[0], size=shape[1]), range(shape[1])] = 1
+    reach = np.linalg.matrix_power(counts @ counts.T, 9) > 0
+    expected = {tuple(row) for row in reach}
+    islands = Links.of([(0, 1, counts)]).islands
+    assert {tuple(island[0]) for island in islands} == (expected if len(expected) > 1 else set())
+    assert all(np.array_equal(island[1], counts[island[0]].any(axis=0)) for island in islands)
 
 
 @pytest.mark.parametrize("share", [0.001, 0.06, 0.25])

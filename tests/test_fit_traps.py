@@ -5,6 +5,7 @@ import planted
 import pytest
 
 import spikecore as sc
+from spikecore.fitting import uncertainty
 from spikecore.reproduce.draws import quietly
 
 INDEX = np.arange(36)
@@ -44,6 +45,20 @@ def test_a_band_of_observed_entries():
         shares.append(covered(spike, sample.spike)[:3])
     assert np.mean(shares) > 0.88
     assert np.median(errors[0]) > 1.5 * np.median(errors[1])
+
+
+@pytest.mark.parametrize(("shape", "width"), [((50, 50, 50), 6), ((240, 260), 10)])
+def test_a_narrow_band_is_fitted_from_end_to_end_with_or_without_the_exact_information(shape, width, monkeypatch):
+    outside = (abs(np.diff(np.indices(shape), axis=0)) > width).any(axis=0)
+    for seed in range(3):
+        sample = sc.simulate(shape, weight=3000, rng=seed)
+        X = np.where(outside, np.nan, sample.tensor)
+        exact = sc.fit(X)
+        assert np.nansum((X - exact.to_tensor()) ** 2) < np.nansum((X - sample.spike.to_tensor()) ** 2)
+        with monkeypatch.context() as patch:
+            patch.setattr(uncertainty, "_DENSE", 0)
+            # Blind to the band's weak links, this would be a third of the exact error or less.
+            assert sc.fit(X).weight_stderr == pytest.approx(exact.weight_stderr, rel=0.3)
 
 
 @pytest.mark.parametrize("third_mode_too", [False, True])

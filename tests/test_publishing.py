@@ -1,5 +1,6 @@
 """What the commands write, and what they leave alone."""
 
+import io
 import json
 import os
 import re
@@ -7,13 +8,16 @@ import subprocess
 import sys
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from PIL import Image
 
 from spikecore.reproduce import from_notebook, paths, plots
 from spikecore.reproduce.cli import main
 from spikecore.reproduce.experiment import REGISTRY
-from spikecore.reproduce.publishing import pages
+from spikecore.reproduce.publishing import images, pages
 from spikecore.reproduce.storage import provenance
 from spikecore.reproduce.study import Study
 
@@ -79,3 +83,13 @@ def test_no_requested_size_is_left_out():
 def test_a_checkout_without_git_installed(monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert provenance._commit() is None
+
+
+def test_pale_bands_keep_their_own_colours():
+    figure = Figure(figsize=(3, 2))
+    ax, pales = figure.subplots(), [(249, 231, 217), (251, 241, 217)]
+    ax.imshow(np.random.default_rng(0).random((60, 60, 3)), extent=(0, 1, 0, 1))
+    for k, pale in enumerate(pales):
+        ax.axhspan(k / 3, (k + 1) / 3, color=np.divide(pale, 255))
+    drawn = np.asarray(Image.open(io.BytesIO(images.as_png(figure))).convert("RGB"))
+    assert all((drawn == pale).all(axis=2).mean() > 0.05 for pale in pales)

@@ -111,6 +111,8 @@ def _climbed(scores: Scores, vectors: list[Array]) -> tuple[float, list[Array]]:
 def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores) -> Candidate:
     """Fit the candidate, and judge it by the fall in a bounded loss, to which outliers add little."""
     data = objective.data
+    if (spare := data.count - candidate.model.parameters) <= 0:
+        return Candidate(candidate.model, 0.0)
     # A bounded loss can lose sight of a short slice that starts far off, so least squares offers a start as well.
     starts = [candidate.model]
     if is_small(data):
@@ -124,9 +126,6 @@ def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores
     ceiling = noise_ceiling(data.shape, inflation(scores.tensor, judge.whiten(trial.model[-1:]).factors)[:, 0])
     # Fitted to noise, a component takes this much of it, and so makes the rest look smaller.
     taken = sum(math.sqrt(size - 1) for size in data.shape) ** 2
-    spare = data.count - trial.model.parameters
-    if spare <= 0:
-        return Candidate(trial.model, 0.0)
     left = max((data.count - model.parameters - taken) / spare, 1 / _SATURATED) / (1 + _SATURATED / spare)
     if _is_exact(trial.model, data) and not _is_exact(model, data):
         return Candidate(trial.model, math.inf)

@@ -19,7 +19,7 @@ from spikecore.fitting.tuning import pilot
 from spikecore.fitting.validation import can_spare, held_out_variance
 
 # Parameters for each observed entry: what needs no check, what leaves room for a sharp loss, and the most.
-FEW, MANY, MOST = 0.02, 0.2, 0.4
+FEW, MANY, _MOST = 0.02, 0.2, 0.4
 _GROWTH = 2.5  # The most by which a round may multiply the parameters before the held-out entries check it.
 _FIRST_RANKS = 8  # Ranks up to about this need no such caution.
 _LEAP = 2**19  # From this many entries, a tensor without gaps may take any ranks in one round.
@@ -106,7 +106,7 @@ class Growth:
         data, had = self.objective.data, self.point.model.parameters
         budget = max(_GROWTH * had, FEW * data.count, min(_FIRST_RANKS * sum(data.shape), MANY * data.count))
         # A tiny tensor needs most of its entries for any model, and has none to check with.
-        budget = min(budget, max(MOST * data.count, had)) if can_spare(data) else 2 * MOST * data.count
+        budget = min(budget, max(_MOST * data.count, had)) if can_spare(data) else 2 * _MOST * data.count
         stepped = [basis.shape[1] * 3 // 2 + 1 for basis in self._known]
         return within(new, budget, data.shape if data.complete and data.size > _LEAP else stepped)
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from spikecore.core.options import Array, require_memory
 from spikecore.fitting.cp import CP
-from spikecore.fitting.growth import MOST
 from spikecore.fitting.losses import LossName
 from spikecore.fitting.objective import dense
 from spikecore.fitting.observed import Data, observe
 from spikecore.fitting.smoothing import Smoother
-from spikecore.fitting.tucker import Tucker, tucker_parameters
+from spikecore.fitting.tucker import Tucker
 from spikecore.fitting.tuning import pilot
 
 _LONG_SLICE = 16  # Slices are first compared at this many entries.
-_COPIES = 6  # Of the tensor in float64, held at once.
+_COPIES, _VECTORS = 6, 32  # Held at once in float64: of the tensor, and of a vector for each mode.
+_WILD = 10  # A filled value this many times the largest fitted one rests on too few entries.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Restored:
     converged: bool
     n_iter: int
     doubtful: bool = False
-    overfitted: bool = False  # Whether the user's ranks are more than the entries can support, where it matters.
+    wild: bool = False  # Whether some gap was filled far outside the range of the other entries.
 
     @property
     def ranks(self) -> tuple[int, ...]:
@@ -41,7 +41,9 @@ class Restored:
 def restore(
     array: Array, mask: Array | None, ranks: Sequence[int] | None, sigma: float | None, max_iter: int
 ) -> Restored:
-    require_memory(f"denoising a tensor of shape {array.shape}", 8 * _COPIES * array.size)
+    require_memory(
+        f"denoising a tensor of shape {array.shape}", 8 * (_COPIES * array.size + _VECTORS * sum(array.shape))
+    )
     data, blank = observe(array, mask, np.random.default_rng(0), "Y"), None
     if sigma is None and sum(size > 1 for size in array.shape) < 2:
         raise ValueError("Y has only one mode longer than 1, so its noise level cannot be estimated; give sigma")
@@ -68,11 +70,11 @@ def restore(
             (solution.converged, solution.n_iter),
         )
         result = Restored(tensor, bases, 0.0, solution.values[-1], objective.loss.name, *progress, found.doubtful)
-    if ranks and not data.complete:
-        result = replace(result, overfitted=tucker_parameters(data.shape, result.ranks) > MOST * data.count)
     if data.count < array.size:
         gaps = np.isnan(array) if mask is None else np.isnan(array) | mask
         tensor[gaps & _undetermined(data, result.ranks)] = np.nan
+        filled, fitted = (np.fmax.reduce(np.abs(tensor), axis=None, where=part, initial=0) for part in (gaps, ~gaps))
+        result = replace(result, wild=bool(filled > _WILD * fitted))
     if blank is not None:
         tensor[blank] = 0
     level = sigma or math.sqrt(objective.variance) * data.unit

@@ -9,6 +9,7 @@ import numpy as np
 
 from spikecore.core.modes import multiply, multiply_all, unfold
 from spikecore.core.options import Array
+from spikecore.core.singular import top_eigenpairs
 from spikecore.core.tensor import Box
 from spikecore.fitting.objective import Point, Step
 from spikecore.fitting.observed import Data, Entries, Slabs
@@ -110,8 +111,8 @@ def leading(matrix: Array) -> tuple[Array, Array]:
     if len(matrix) > matrix.shape[1]:
         vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
         return values, vectors
-    squares, vectors = np.linalg.eigh(matrix @ matrix.T)
-    return np.sqrt(squares[::-1].clip(min=0)), vectors[:, ::-1].copy()
+    squares, vectors = top_eigenpairs(matrix @ matrix.T, len(matrix))
+    return np.sqrt(squares.clip(min=0)), vectors.copy()
 
 
 def _pseudo_data_step(data: Data, point: Point[Tucker]) -> Step[Tucker]:

@@ -25,9 +25,7 @@ _REACHES = (4, 2, 1, 0.5, 0.25)  # The gentle loss's levels, in 95th percentiles
 _AFFORDABLE = 0.01  # The squared error, relative to the signal, that it may cost.
 _ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER = 2000, 30  # With fewer, a learned score would fit the noise.
 _WORTH_LEARNING = 0.98  # The variance, over Huber's, below which the slower loss is used.
-_PEAK = (
-    0.999  # The quantile that stands for the signal's size. The maximum would rise with each outlier that is fitted.
-)
+_PEAK = 0.999  # The quantile that gives the signal's size. The maximum would rise with each outlier that is fitted.
 _MOST_ROUNDS = 15
 
 

@@ -55,15 +55,8 @@ def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Ass
         for v, f, g in zip(alone, model.factors, guessed, strict=True)
     ]
 
-    # images[a] is the covariance times the derivative of component a's weight, split by the mode of that derivative.
     probes = [stretch * factor for stretch, factor in zip(stretches, raw.factors, strict=True)]
-    images = np.zeros((len(modes), sum(data.shape), model.rank))
-    for k in modes:
-        for a in range(model.rank):
-            right = [np.outer(probe[:, a], np.arange(model.rank) == a) * (m == k) for m, probe in enumerate(probes)]
-            images[k, :, a] = covariance.times(np.vstack(right))[:, a]
-
-    errors = []
+    images, errors = _images(covariance, probes), []
     for k, (unit, stretch) in enumerate(zip(raw.factors, stretches, strict=True)):
         image, drift = stretch * np.split(images[k], ends)[k], stretch * drifts[k]
         across = (stretch**2 * diagonals[k] - 2 * unit * image + unit**2 * np.sum(unit * image, axis=0)).clip(min=0)
@@ -90,6 +83,16 @@ def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Ass
         model.own_weights**2 * seen.prod(axis=0) < objective.variance * noise_ceiling(data.shape) ** 2
     )
     return Assessment(replace(raw, weights=raw.weights * shrinkage), weight_errors, errors, tuple(faint.tolist()))
+
+
+def _images(covariance: Covariance, probes: list[Array]) -> Array:
+    """The covariance times the derivatives of the weights, with one array for each mode's part of them."""
+    rank = probes[0].shape[1]
+    images = np.zeros((len(probes), sum(map(len, probes)), rank))
+    for k, a in np.ndindex(len(probes), rank):
+        right = [np.outer(probe[:, a], np.arange(rank) == a) * (m == k) for m, probe in enumerate(probes)]
+        images[k, :, a] = covariance.times(np.vstack(right))[:, a]
+    return images
 
 
 def _noise_levels(objective: Objective, model: CP) -> tuple[list[Array], Array]:

@@ -1,6 +1,7 @@
 """TensorLy's and pyttb's estimators, called as a careful user would call them."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -34,27 +35,46 @@ def pyttb_huber(X: Array, noise: Array, *, spectral_start: bool = True) -> list[
     That is the threshold that refitting it to the residuals would settle on, at no cost to pyttb.
     Its own start is random and often fails, so by default it gets HOSVD of the clipped entries.
     """
+    start = None
+    if spectral_start:
+        middle, level = np.mean(_quartiles(_thinned(X))), huber_threshold(_thinned(X))
+        start = sc.hosvd((X - middle).clip(-level, level)).to_cp()
+    model = huber_gcp(X, 1, huber_threshold(_thinned(noise)), start, maxiter=60)()
+    return [matrix[:, 0] for matrix in model.factor_matrices]
+
+
+def _thinned(values: Array) -> Array:
+    return values.ravel()[:: values.size // 10**5 + 1]
+
+
+def _quartiles(values: Array) -> Array:
+    return np.nanquantile(values, [0.25, 0.75])
+
+
+def huber_threshold(values: Array) -> float:
+    """1.345 standard deviations, as the interquartile range gives them."""
+    return 1.345 * float(np.ptp(_quartiles(values))) / 1.349
+
+
+def huber_gcp(X: Array, rank: int, threshold: float, start: Any, **solver: Any) -> Callable[[], Any]:
+    """A call of `gcp_opt` that is ready to run, from (weights, matrices) or else at random. NaN is missing."""
     import pyttb
     from pyttb.gcp.handles import huber, huber_grad
     from pyttb.gcp.optimizers import LBFGSB
 
-    def middle_and_threshold(values: Array) -> tuple[float, float]:
-        low, high = np.quantile(values.ravel()[:: values.size // 10**5 + 1], [0.25, 0.75])
-        return (low + high) / 2, 1.345 * (high - low) / 1.349
-
-    (middle, level), (_, threshold) = middle_and_threshold(X), middle_and_threshold(noise)
-    start: Any = "random"
-    if spectral_start:
-        weights, matrices = sc.hosvd((X - middle).clip(-level, level)).to_cp()
-        start = pyttb.ktensor(matrices, weights)
     loss = (partial(huber, threshold=threshold), partial(huber_grad, threshold=threshold), -np.inf)
-    model = quietly(pyttb.gcp_opt, pyttb.tensor(X), 1, loss, LBFGSB(maxiter=60), init=start, printitn=0)[0]
-    return [matrix[:, 0] for matrix in model.factor_matrices]
+    tensor, mask = pyttb.tensor(np.nan_to_num(X)), pyttb.tensor(1.0 - np.isnan(X)) if np.isnan(X).any() else None
 
+    def run() -> Any:
+        init = "random" if start is None else pyttb.ktensor(start[1], start[0])
+        before = logging.root.manager.disable
+        logging.disable(logging.WARNING)  # pyttb logs a copy that it makes at every step.
+        try:
+            return quietly(pyttb.gcp_opt, tensor, rank, loss, LBFGSB(**solver), init=init, mask=mask, printitn=0)[0]
+        finally:
+            logging.disable(before)
 
-def _huber_threshold(values: Array) -> float:
-    """1.345 standard deviations, as the interquartile range gives them."""
-    return 1.345 * float(np.ptp(np.nanquantile(values, [0.25, 0.75]))) / 1.349
+    return run
 
 
 def _masked_parafac(X: Array, rank: int, init: Any) -> Any:
@@ -66,7 +86,7 @@ def _masked_parafac(X: Array, rank: int, init: Any) -> Any:
 
 
 def _clipped_start(X: Array, rank: int) -> Any:
-    level = 3 * _huber_threshold(X)
+    level = 3 * huber_threshold(X)
     return _masked_parafac(X.clip(-level, level), rank, "svd")
 
 
@@ -77,18 +97,5 @@ def tensorly_masked_cp(X: Array, true_rank: int) -> list[Array]:
 
 def pyttb_huber_cp(X: Array, true_rank: int, noise: Array) -> list[Array]:
     """`gcp_opt` as in `pyttb_huber`, at any rank and with gaps, from `parafac` on the clipped entries."""
-    import pyttb
-    from pyttb.gcp.handles import huber, huber_grad
-    from pyttb.gcp.optimizers import LBFGSB
-
-    threshold, (weights, matrices) = _huber_threshold(noise), _clipped_start(X, true_rank)
-    loss = (partial(huber, threshold=threshold), partial(huber_grad, threshold=threshold), -np.inf)
-    options = {"init": pyttb.ktensor(matrices, weights), "mask": pyttb.tensor(1.0 - np.isnan(X)), "printitn": 0}
-    logging.disable(logging.WARNING)  # pyttb logs a copy that it makes at every step.
-    try:
-        model = quietly(pyttb.gcp_opt, pyttb.tensor(np.nan_to_num(X)), true_rank, loss, LBFGSB(maxiter=200), **options)[
-            0
-        ]
-    finally:
-        logging.disable(logging.NOTSET)
+    model = huber_gcp(X, true_rank, huber_threshold(noise), _clipped_start(X, true_rank), maxiter=200)()
     return list(model.factor_matrices)

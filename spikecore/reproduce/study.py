@@ -207,7 +207,6 @@ def _frame(plan: Plan, rows: list[Row]) -> pd.DataFrame:
 
 def _carried(name: str, table: pd.DataFrame) -> pd.DataFrame:
     if get_ipython():
-        outputs.attach(
-            name, table, f"*`{name}`: {len(table):,} rows, from {table['replicate'].nunique():,} replicates.*"
-        )
+        count = table["replicate"].nunique()
+        outputs.attach(name, table, f"*`{name}`: {len(table):,} rows, from {count:,} replicate{'s' * (count != 1)}.*")
     return table
