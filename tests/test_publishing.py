@@ -11,6 +11,7 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from matplotlib.figure import Figure
 from PIL import Image
 
@@ -93,3 +94,10 @@ def test_pale_bands_keep_their_own_colours():
         ax.axhspan(k / 3, (k + 1) / 3, color=np.divide(pale, 255))
     drawn = np.asarray(Image.open(io.BytesIO(images.as_png(figure))).convert("RGB"))
     assert all((drawn == pale).all(axis=2).mean() > 0.05 for pale in pales)
+
+
+def test_a_figure_keeps_its_alternative_text(caplog):
+    figure = nbformat.v4.new_output("display_data", {"image/png": "AAAA"}, metadata={"image/png": {"alt": 'a "b" <c>'}})
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("", outputs=[figure])])
+    assert BeautifulSoup(pages.render(notebook, "title"), "html.parser").img["alt"] == 'a "b" <c>'
+    assert not caplog.records

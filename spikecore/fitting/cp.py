@@ -178,7 +178,7 @@ def _joint_step(data: Data, point: Point[CP]) -> Step[CP]:
 
     def propose(damping: float) -> tuple[CP, float]:
         if exact is None:
-            move = separable_solve(model.factors, data.coverage, downhill, damping, free)
+            move = separable_solve(model.factors, data.coverage, downhill, damping, free if model.nonnegative else None)
         else:
             move, matrix = np.zeros(stacked.shape), exact[np.ix_(free.ravel(), free.ravel())]
             move[free] = np.linalg.solve(matrix + np.diag(ridge(matrix.diagonal(), damping)), downhill[free])

@@ -52,33 +52,42 @@ def _shared_fibres(factors: Sequence[Array], data: Data, k: int, m: int) -> Arra
 
 
 def separable_solve(
-    factors: Sequence[Array], coverage: Sequence[Array], right: Array, damping: float, free: Array | bool = True
+    factors: Sequence[Array], coverage: Sequence[Array], right: Array, damping: float, free: Array | None = None
 ) -> Array:
-    """Solve by conjugate gradients without forming the matrix, where entries count by the product of `coverage`."""
-    roots = np.sqrt(np.concatenate(coverage))[:, None]
-    factors = [factor * np.sqrt(share)[:, None] for factor, share in zip(factors, coverage, strict=True)]
-    modes, ends = range(len(factors)), np.cumsum([len(factor) for factor in factors])
-    rows, grams = [slice(e - len(f), e) for f, e in zip(factors, ends, strict=True)], [f.T @ f for f in factors]
+    """Solve for the `free` unknowns, or all, where entries count by the product of `coverage`."""
+    roots, ends = np.sqrt(np.concatenate(coverage))[:, None], np.cumsum([len(factor) for factor in factors])[:-1]
+    factors, rights = np.split(np.vstack(factors) * roots, ends), np.split(right / roots, ends)
+    if free is not None:
+        return np.vstack(_conjugate_gradients(factors, rights, damping, np.split(free, ends))) / roots
+    # In each mode the solution lies in the span of the factor and the right side, however long the mode is.
+    bases, triangles = zip(*(np.linalg.qr(np.hstack(pair)) for pair in zip(factors, rights, strict=True)), strict=True)
+    factors, rights = zip(*(np.hsplit(triangle, 2) for triangle in triangles), strict=True)
+    moves = _conjugate_gradients(factors, rights, damping, [np.ones_like(part) for part in rights])
+    return np.vstack([basis @ move for basis, move in zip(bases, moves, strict=True)]) / roots
+
+
+def _conjugate_gradients(
+    factors: Sequence[Array], rights: Sequence[Array], damping: float, free: Sequence[Array]
+) -> list[Array]:
+    """The matrix is never formed. The modes are padded to one length, so that a product serves them all."""
+    modes, grams = range(len(factors)), [factor.T @ factor for factor in factors]
     couplings = np.array([[gram_without(grams, k, m) * (k != m) for m in modes] for k in modes])
-    blocks = [(gram := gram_without(grams, k)) + (damping + 1e-9) * np.diag(gram.diagonal()) for k in modes]
-    inverses = np.linalg.inv(blocks)
-
-    def times(move: Array) -> Array:
-        mixing = (couplings * [move[rows[m]].T @ factors[m] for m in modes]).sum(axis=1)
-        return np.vstack([move[rows[k]] @ blocks[k] + factors[k] @ mixing[k] for k in modes]) * free
-
-    residual = right / roots * free
+    blocks = np.array([(gram := gram_without(grams, k)) + (damping + 1e-9) * np.diag(gram.diagonal()) for k in modes])
+    stacked, residual, mask = np.zeros((3, len(factors), max(map(len, factors)), len(grams[0])))
+    for k, factor in enumerate(factors):
+        stacked[k, : len(factor)], residual[k, : len(factor)], mask[k, : len(factor)] = factor, rights[k], free[k]
+    inverses, residual = np.linalg.inv(blocks), residual * mask
     move, direction, sizes = np.zeros_like(residual), np.zeros_like(residual), [math.inf]
     for _ in range(_CG_STEPS):
-        scaled = np.vstack([residual[rows[k]] @ inverses[k] for k in modes]) * free
+        scaled = residual @ inverses * mask
         sizes.append(float(np.vdot(residual, scaled)))
         if sizes[-1] <= _CG_TOLERANCE * sizes[1]:
             break
         direction = scaled + sizes[-1] / sizes[-2] * direction
-        image = times(direction)
+        image = (direction @ blocks + stacked @ (couplings * (direction.mT @ stacked)).sum(axis=1)) * mask
         length = sizes[-1] / float(np.vdot(direction, image))
         move, residual = move + length * direction, residual - length * image
-    return move / roots
+    return [part[: len(factor)] for part, factor in zip(move, factors, strict=True)]
 
 
 class Covariance:

@@ -23,7 +23,7 @@ _ONE_SLICE = 0.9  # A factor with this share on one index describes only that sl
 _EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross errors.
 _SPLITTING = 0.7  # The cosine between two components at which they begin to be pieces of one.
 _ELBOW = 3  # The least factor by which the held-out error falls at an elbow.
-_PATIENCE = 3  # Ranks in a row that may be passed over before the search ends.
+_PATIENCE = 3  # Ranks in a row that may be neither kept nor of clear help before the search ends.
 _WORTHWHILE = 0.9  # A rank that cuts the held-out loss to this share needs no other evidence.
 
 
@@ -128,7 +128,7 @@ class Search:
         Also returns whether the limit ended the search.
         """
         data, fits, strengths, chosen = with_held_out(self.data), [], [math.nan], None
-        objectives = []
+        objectives, last_gain = [], 0
         for rough in self.one_by_one(data):
             fits.append(rough.model)
             objectives.append(rough.objective)
@@ -137,9 +137,11 @@ class Search:
             losses = held_out_losses(judge, fits)
             if chosen is None or _is_better_rank(rough.model, strengths[rank], losses, chosen.model.rank):
                 chosen = rough
-            rewarding = rough.leftover or (rank and rough.next.dependent and is_clearly_worse(*losses[-2:]))
+            helped = rank and is_clearly_worse(*losses[-2:])
+            last_gain = rank if helped or chosen is rough else last_gain
+            rewarding = rough.leftover or (helped and rough.next.dependent)
             full = rank == RANK_LIMIT or (rank and 2 * cp_parameters(data.shape, rank + 1) > data.count)
-            if full or not rewarding or rank - chosen.model.rank == _PATIENCE:
+            if full or not rewarding or rank - last_gain == _PATIENCE:
                 break
         assert chosen is not None
         errors = [*held_out_errors(judge, fits), math.nan]
