@@ -69,9 +69,10 @@ def test_noise_has_rank_zero(law):
 def test_components_that_were_asked_for_but_are_noise_have_no_errors():
     with pytest.warns(sc.AmbiguityWarning, match="component 0, which could be noise"):
         assert np.isinf(sc.decompose(planted.noise(SHAPE, 0), 1).weight_stderr).all()
-    with pytest.warns(sc.AmbiguityWarning):
-        model = sc.decompose(planted_model()[0], 4)
-    assert np.any(model.weight_stderr > model.weights)
+    for rng in range(6):  # From some starts the spare component is noise, and from others a piece of a true one.
+        with pytest.warns(sc.AmbiguityWarning):
+            model = sc.decompose(planted_model()[0], 4, rng=rng)
+        assert np.any(model.weight_stderr > model.weights)
 
 
 def test_a_lone_outlier_in_a_small_tensor_is_no_component():

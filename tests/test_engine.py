@@ -188,4 +188,6 @@ def test_the_objective_is_as_stated_and_never_rises(kind, tune, missing):
     loss = replace(loss, cap=np.minimum(loss.cap, objective.gross / scale / widening))
     centred = np.nan_to_num((X - dense(solution.model)) / scale / widening - loss.centre)
     rho = loss._within_cap(centred.clip(-loss.cap, loss.cap))[0]
-    assert solution.values[-1] == pytest.approx(np.sum(widening**2 * rho, where=~np.isnan(X)) / loss.slope, rel=1e-6)
+    cost = 0 if kind == "tucker" else objective.penalty / 2 * np.abs(solution.whitened.weights).sum()
+    expected = np.sum(widening**2 * rho, where=~np.isnan(X)) / loss.slope + cost
+    assert solution.values[-1] == pytest.approx(expected, rel=1e-6)

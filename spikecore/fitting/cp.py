@@ -70,6 +70,12 @@ class CP:
         cosines = gram_without([factor.T @ factor for factor in self.factors])
         return np.abs(self.weights) / np.sqrt(np.linalg.inv(cosines + 1e-9 * np.eye(self.rank)).diagonal())
 
+    def beyond_rank_one(self) -> float:
+        """The largest second singular value of an unfolding, which no tensor of rank one can account for."""
+        grams, squares = [factor.T @ factor for factor in self.factors], np.outer(self.weights, self.weights)
+        spectra = (np.linalg.eigvals(gram @ (squares * gram_without(grams, k))).real for k, gram in enumerate(grams))
+        return math.sqrt(max(0, *(np.sort(values)[-2] for values in spectra)))
+
     def __getitem__(self, components: Any) -> "CP":
         return replace(self, weights=self.weights[components], factors=[f[:, components] for f in self.factors])
 
@@ -134,6 +140,12 @@ class CP:
 
     def gradient(self, data: Data, pulls: Slabs) -> list[Array]:
         return contract_all(data, pulls, self.factors)
+
+    def penalised(self, value: float, downhill: list[Array], penalty: float) -> Point["CP"]:
+        """Without a cost, components that cancel each other can grow without end. One alone cannot."""
+        rate = penalty * (1 - 1 / self.rank) if self.rank and self.only_mode is None else 0.0
+        pulled = [part - rate * np.sign(self.weights) * f for part, f in zip(downhill, self.factors, strict=True)]
+        return Point(self, value + rate * float(np.abs(self.weights).sum()), pulled)
 
     def steps(self, data: Data) -> list[Callable[[Point["CP"]], Step["CP"]]]:
         if self.only_mode is not None:

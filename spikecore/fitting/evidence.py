@@ -111,7 +111,7 @@ def _climbed(scores: Scores, vectors: list[Array]) -> tuple[float, list[Array]]:
 def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores) -> Candidate:
     """Fit the candidate, and judge it by the fall in a bounded loss, to which outliers add little."""
     data = objective.data
-    if (spare := data.count - candidate.model.parameters) <= 0:
+    if (spare := data.count - candidate.model.parameters) <= 0 and model.rank:
         return Candidate(candidate.model, 0.0)
     # A bounded loss can lose sight of a short slice that starts far off, so least squares offers a start as well.
     starts = [candidate.model]
@@ -119,6 +119,8 @@ def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores
         starts.append(settle(data, candidate.model, squares, FINE, _SQUARES_STEPS).model)
     start = min(starts, key=lambda start: float(np.abs(data.few.values - start.at(data.few)).sum()))
     trial = settle(data, start, pilot, ROUGH, _TRIAL_STEPS, objective)
+    if spare <= 0:  # Nothing can judge it, but `fit` returns a first component regardless.
+        return Candidate(trial.model, 0.0)
     judge = pilot(data, trial.model, trial.objective, grows=False)
     before, after = (judge.value(judge.whiten(one)) for one in (model, trial.model))
     old, new = (judge.at(judge.whiten(one), data.few).losses for one in (model, trial.model))

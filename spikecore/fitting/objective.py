@@ -29,6 +29,7 @@ class Model(Protocol):
     def share_of_a_constant(self, data: Data) -> float: ...
     def scaled(self, scales: Sequence[Array]) -> Self: ...
     def gradient(self, data: Data, pulls: Slabs) -> list[Array]: ...
+    def penalised(self, value: float, downhill: list[Array], penalty: float) -> "Point[Any]": ...
     def steps(self, data: Data) -> "list[Callable[[Point[Any]], Step[Any]]]": ...
 
 
@@ -86,7 +87,7 @@ class Objective:
 
     s is the outer product of `scales`, and whitening is division by it. ``g = 1 + growth * |reference|`` widens the
     loss where a fixed, whitened model is large. Whatever the scales, the loss is constant once r passes `gross`.
-    The mean curvature is 1, as for half a sum of squares.
+    The mean curvature is 1, as for half a sum of squares. A CP model also pays `penalty` for each unit of weight.
     """
 
     data: Data
@@ -96,6 +97,7 @@ class Objective:
     reference: Model | None = None
     gross: float = math.inf
     variance: float = 1.0  # Of the pulls. A fall in the objective, divided by this, is a gain in log-likelihood.
+    penalty: float = 0.0
 
     def whiten(self, model: M) -> M:
         return model.scaled(self._inverses) if self.scales else model
@@ -164,6 +166,8 @@ class Objective:
             yield self.data.boxes[number], pulls
 
     def value(self, model: Model) -> float:
+        """Without the penalty."""
+
         def total(numbers: Sequence[int]) -> float:
             return sum(float(self.ignoring(k, terms.losses)[0].sum()) for k, terms in self.in_boxes(model, numbers))
 
@@ -174,4 +178,4 @@ class Objective:
         downhill = model.gradient(self.data, lambda numbers: self.pulls(model, numbers, values))
         for part in downhill:
             part /= self.loss.slope
-        return Point(model, sum(sorted(values)) / self.loss.slope, downhill)
+        return model.penalised(sum(sorted(values)) / self.loss.slope, downhill, self.penalty)

@@ -21,7 +21,7 @@ from spikecore.fitting.validation import held_out_errors, held_out_losses, is_cl
 RANK_LIMIT = 20
 _ONE_SLICE = 0.9  # A factor with this share on one index describes only that slice.
 _EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross errors.
-_SPLITTING = 0.7  # The cosine between two components at which they begin to be pieces of one.
+_SPLITTING = 0.6  # The cosine between two components at which they begin to be pieces of one.
 _ELBOW = 3  # The least factor by which the held-out error falls at an elbow.
 _PATIENCE = 3  # Ranks in a row that may be neither kept nor of clear help before the search ends.
 _WORTHWHILE = 0.9  # A rank that cuts the held-out loss to this share needs no other evidence.

@@ -85,6 +85,10 @@ class Tucker:
         data.on_all_cores(fill)
         return [whole]
 
+    def penalised(self, value: float, downhill: list[Array], penalty: float) -> Point["Tucker"]:
+        """Orthogonal directions cannot cancel, so they pay nothing."""
+        return Point(self, value, downhill)
+
     def steps(self, data: Data) -> list[Callable[[Point["Tucker"]], Step["Tucker"]]]:
         # Gaps give each row equations of its own. They are solved if they take no more memory than the tensor.
         modes = [k for k, rank in enumerate(self.core.shape) if not data.complete and rank**2 <= 2 * data.shape[k]]

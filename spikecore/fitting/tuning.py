@@ -26,6 +26,7 @@ _AFFORDABLE = 0.01  # The squared error, relative to the signal, that it may cos
 _ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER = 2000, 30  # With fewer, a learned score would fit the noise.
 _WORTH_LEARNING = 0.98  # The variance, over Huber's, below which the slower loss is used.
 _PEAK = 0.999  # The quantile that gives the signal's size. The maximum would rise with each outlier that is fitted.
+_PENALTY = 0.03  # Of the noise's spectral norm. That shrinks a weight by about one standard error.
 _MOST_ROUNDS = 15
 
 
@@ -132,7 +133,7 @@ def monotone(data: Data, model: Model, before: Objective | None) -> Objective:
     raw, whitened = (float(np.quantile(np.abs(one.at(data.few)), _PEAK)) for one in (model, objective.whiten(model)))
     cap = min(max(objective.loss.gross, whitened), 100 * objective.loss.cap)  # Sums are in single precision.
     loss = replace(objective.loss, cap=max(cap, objective.loss.cap))
-    return replace(objective, loss=loss, gross=max(objective.gross, raw))
+    return _with_penalty(replace(objective, loss=loss, gross=max(objective.gross, raw)))
 
 
 def gentle(data: Data, model: Model, before: Objective | None) -> Objective:
@@ -156,7 +157,13 @@ def gentle(data: Data, model: Model, before: Objective | None) -> Objective:
         if (narrower := next(objectives, objective)).variance > 0.8 * objective.variance:
             break
         objective = narrower
-    return objective
+    return _with_penalty(objective)
+
+
+def _with_penalty(objective: Objective) -> Objective:
+    data = objective.data
+    level = math.sqrt(objective.variance * data.count / data.size) * noise_ceiling(data.shape)
+    return replace(objective, penalty=_PENALTY * level)
 
 
 def _outlying(scales: Array) -> Array:

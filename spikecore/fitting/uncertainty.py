@@ -1,5 +1,6 @@
 """Standard errors from the information matrix, and the weights with their second-order bias removed."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -79,10 +80,16 @@ def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Ass
             weight_errors + np.inf,
             [e + np.inf if k in unknown else e for k, e in enumerate(errors)],
         )
-    faint = np.flatnonzero(
-        model.own_weights**2 * seen.prod(axis=0) < objective.variance * noise_ceiling(data.shape) ** 2
-    )
-    return Assessment(replace(raw, weights=raw.weights * shrinkage), weight_errors, errors, tuple(faint.tolist()))
+    faint = _faint(model, np.sqrt(objective.variance / seen.prod(axis=0)) * noise_ceiling(data.shape))
+    return Assessment(replace(raw, weights=raw.weights * shrinkage), weight_errors, errors, faint)
+
+
+def _faint(model: CP, ceilings: Array) -> tuple[int, ...]:
+    """Components below the noise's ceiling, and pairs of the others that are one component but for such noise."""
+    faint = model.own_weights < ceilings
+    for pair in map(list, itertools.combinations(np.flatnonzero(~faint), 2)):
+        faint[pair] |= model[pair].beyond_rank_one() < ceilings[pair].min()
+    return tuple(np.flatnonzero(faint).tolist())
 
 
 def _images(covariance: Covariance, probes: list[Array]) -> Array:
