@@ -155,9 +155,8 @@ class HalfContraction:
 
 def contract_halves(tensor: Tensor, batch: Sequence[Array], sides: Sequence[int]) -> HalfContraction:
     """Read the tensor once, and return its contractions for `sides`."""
-
     # BLAS shares out the result of a product, so a lone side should be long.
-    runs = halves(tensor, mirrored=list(sides) == [tensor.layout == "C"])
+    runs = halves(tensor, mirrored=list(sides) == [1 if tensor.layout == "C" else 0])
 
     def over(boxes: Iterable[Box]) -> HalfContraction:
         contraction = HalfContraction(batch, runs, sides, tensor.dtype, tensor.layout)

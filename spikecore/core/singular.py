@@ -19,7 +19,7 @@ _DENSE_EIGENVECTOR = 160
 _ROUNDING_UNITS = 100
 # Or, where `rough` vectors will do for a start, at this share of the eigenvalue.
 _ROUGH = 3e-3
-# It pays only if there are this many rows for each vector.
+# Lanczos iteration pays only if there are this many rows for each vector.
 _ROWS_A_VECTOR = 20
 
 

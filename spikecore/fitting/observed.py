@@ -105,13 +105,12 @@ class Data:
         if self.kept is not None:
             rows = tuple(indices[cut] for indices, cut in zip(self.kept, where, strict=True))
             where = np.ix_(*rows) if isinstance(where[0], slice) else rows
-        block = np.asarray(self.array[where], self.dtype if self.capped else dtype or self.dtype, order="C")
-        if self.mask is not None:
-            block = np.where(self.mask[where], np.nan, block)
-        if not self.capped:
-            return block
-        with np.errstate(over="ignore"):
-            return (block / self.unit).clip(-_LARGEST, _LARGEST).astype(dtype or self.dtype, copy=False)
+        dtype = dtype or self.dtype
+        with np.errstate(over="ignore"):  # Anything may lie under a mask.
+            block = np.asarray(self.array[where], self.dtype if self.capped else dtype, order="C")
+            if self.mask is not None:
+                block = np.where(self.mask[where], np.nan, block)
+            return (block / self.unit).clip(-_LARGEST, _LARGEST).astype(dtype, copy=False) if self.capped else block
 
     def values(self, number: int, dtype: np.dtype) -> Array:
         """Those in a box, with 0 in the gaps. Never write to it."""
