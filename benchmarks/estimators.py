@@ -29,7 +29,7 @@ def _als(sample, init, target):
 def least_squares(sized):
     """Rank one in Gaussian noise against pyttb's `cp_als`, from random starts (the median) or from `nvecs`."""
     header("tensor", "weight / threshold", "ours", "seconds", "sine", "its start", "seconds", "sine", "pyttb / ours")
-    for size, strength in [(200, 3), (200, 10), (400, 3)]:
+    for size, strength in [(200, 3), (200, 10), (400, 3), (400, 10)]:
         sample = spiked(shape := sized((size,) * 3), strength)
         target = sine(sc.tensor_svd(sample.tensor).factors, sample)
         theirs = {init: _als(sample, init, target) for init in ("random", "nvecs")}

@@ -116,7 +116,7 @@ def tails():
                 truth = components(shape, [120, 90, 60], 0, rng)[0]
                 Y = truth + sc.simulate(shape, weight=0, noise=law_named(law, 50), rng=rng).tensor
                 squares.append(
-                    np.sum((sc.denoise(np.where(rng.random(shape) < missing, np.nan, Y)).tensor - truth) ** 2)
+                    np.sum((quietly(sc.denoise, np.where(rng.random(shape) < missing, np.nan, Y)).tensor - truth) ** 2)
                 )
             row[f"{missing:.0%} missing"] = np.sqrt(np.mean(squares) * (1 - missing) / parameters) / cramer_rao(law)
         yield row
