@@ -107,6 +107,8 @@ def test_gaps_that_a_given_rank_fills_wildly_are_reported():
     warned, wild = np.array([warned_and_wild(seed) for seed in range(8)]).T
     assert wild.any()
     assert warned[wild].all()
+    with warnings.catch_warnings(action="error"):
+        sc.denoise(np.where(np.random.default_rng(0).random(SHAPE) < 0.3, np.nan, TRUTH + NOISE), rank=3)
 
 
 @pytest.mark.parametrize("seed", range(4))

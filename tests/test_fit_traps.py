@@ -57,7 +57,7 @@ def test_a_narrow_band_is_fitted_from_end_to_end_with_or_without_the_exact_infor
         assert np.nansum((X - exact.to_tensor()) ** 2) < np.nansum((X - sample.spike.to_tensor()) ** 2)
         with monkeypatch.context() as patch:
             patch.setattr(uncertainty, "_DENSE", 0)
-            # Blind to the band's weak links, this would be a third of the exact error or less.
+            # Without the band's weak links, this error would be far too small.
             assert sc.fit(X).weight_stderr == pytest.approx(exact.weight_stderr, rel=0.3)
 
 
