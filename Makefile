@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: reproduce test lint notebooks mutations
+.PHONY: reproduce test browser lint notebooks mutations
 
 reproduce: .venv/installed
 	$(BIN)/spikecore reproduce $(ARGS)
@@ -9,6 +9,11 @@ reproduce: .venv/installed
 # Two test processes share the cores; the results do not depend on the thread count.
 test: .venv/installed
 	OPENBLAS_NUM_THREADS=$${OPENBLAS_NUM_THREADS:-1} $(BIN)/python -m pytest -n 2 --dist loadscope $(ARGS)
+
+# Needs Chromium on the path, or BROWSER_PATH.
+browser: .venv/installed
+	$(BIN)/python -m pip install --quiet --constraint requirements.txt --editable ".[browser]"
+	$(BIN)/python -m pytest tests/browser/test_*.py $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -7,19 +7,27 @@ dependencies:
   - scipy>=1.13
   - archspec>=0.2.4
   - charset-normalizer>=3.4
+  - cycler>=0.12
   - filelock>=3.13
   - h5netcdf>=1.4
   - h5py>=3.11
   - cloudpickle>=3
+  - ipython>=8.20
+  - jinja2>=3.1
   - joblib>=1.6
   - jupyter
   - jupyter_client>=8.10
   - latex2mathml>=3.77
   - matplotlib-base>=3.10
+  - mistune>=3
+  - nbclient>=0.10
+  - nbconvert>=7.16
+  - nbformat>=5.10
   - nbval>=0.11
   - netcdf4>=1.7
   - pandas>=2.2
   - papermill>=2.6
+  - pillow>=10.1
   - pooch>=1.8
   - psutil>=5.9
   - pyarrow>=16

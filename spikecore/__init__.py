@@ -13,7 +13,7 @@ from spikecore.papers.unfolding import hosvd, recursive_unfolding, square_unfold
 from spikecore.simulation import Sample, simulate
 from spikecore.spike import ConvergenceWarning, Spike, sin_angle
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "AmbiguityWarning",

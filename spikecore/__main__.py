@@ -2,7 +2,7 @@
 
 import sys
 
-from spikecore.reproduce.cli import main
+from spikecore.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -8,7 +8,7 @@ import numpy as np
 
 from spikecore.core.options import Array, real
 
-__all__ = ["Cauchy", "Gaussian", "Law", "LogNormal", "Mixture", "Pareto", "StudentT"]
+__all__ = ["Cauchy", "Gaussian", "Gumbel", "Law", "LogNormal", "Logistic", "Mixture", "Pareto", "StudentT"]
 
 _COARSE = 2**12
 
@@ -143,3 +143,19 @@ class LogNormal(Law):
         rng.standard_normal(dtype=out.dtype, out=out)
         np.expm1(self.sigma * out - self.sigma**2 / 2, out=out)
         out *= 1 / math.sqrt(math.expm1(self.sigma**2))
+
+
+@dataclass(frozen=True)
+class Logistic(Law):
+    """The logistic law with variance 1."""
+
+    def fill(self, out: Array, rng: np.random.Generator) -> None:
+        out[...] = rng.logistic(scale=math.sqrt(3) / math.pi, size=out.size)
+
+
+@dataclass(frozen=True)
+class Gumbel(Law):
+    """A skewed law with light tails, with mean 0 and variance 1."""
+
+    def fill(self, out: Array, rng: np.random.Generator) -> None:
+        out[...] = (rng.gumbel(size=out.size) - np.euler_gamma) * math.sqrt(6) / math.pi

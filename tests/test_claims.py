@@ -32,8 +32,9 @@ def study():
 
 
 @pytest.mark.parametrize("name", CLAIMS.homes())
-def test_the_stored_rows_give_the_published_finding(name, study, monkeypatch):
-    monkeypatch.setattr(runner.workers, "run_locally", lambda *_: pytest.fail("its rows are not stored"))
+def test_the_stored_rows_give_the_published_finding(name, study):
+    for plan in (plan for control in (False, True) for plan in CLAIMS[name].plans(study, control=control)):
+        assert len(set(plan.row_keys()) - runner.stored(plan, paths.STORED).keys()) == 0
     assert dataclasses.asdict(CLAIMS[name].judge(study)) == PUBLISHED[name]
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from spikecore.reproduce.cli import main
+from spikecore.cli import main
 
 resource = pytest.importorskip("resource", reason="these tests send POSIX signals")
 

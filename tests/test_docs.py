@@ -8,8 +8,8 @@ import pytest
 
 import spikecore as sc
 from spikecore import reproduce
+from spikecore.cli import _parser
 from spikecore.reproduce import paths
-from spikecore.reproduce.cli import _parser
 
 PAGES = [paths.ROOT / "README.md", paths.ROOT / "figures/README.md", *sorted(paths.ROOT.glob("docs/*.md"))]
 

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 import spikecore as sc
-from spikecore.reproduce.first_factor import first_factors
+from spikecore.papers.first_factor import first_factors
 
 ESTIMATORS = [
     sc.hosvd,

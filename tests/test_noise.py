@@ -5,8 +5,7 @@ import pytest
 from scipy import stats
 
 import spikecore as sc
-from spikecore.noise import _fill_uniform
-from spikecore.reproduce.laws import Gumbel, Logistic
+from spikecore.noise import Gumbel, Logistic, _fill_uniform
 
 LEVEL = 1e-5
 

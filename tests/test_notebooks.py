@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import re
+from pathlib import Path
 
 import nbformat
 import numpy as np
@@ -13,9 +14,9 @@ import pytest
 from scipy import io
 
 import spikecore as sc
+from spikecore.cli import main
 from spikecore.reproduce import collect, paths
 from spikecore.reproduce.claims import CLAIMS, UNDECIDED
-from spikecore.reproduce.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +45,9 @@ def test_committed_executed_portable_and_inspectable(name):
     assert max(len(cell.source.splitlines()) for cell in code) <= 40
     assert path.stat().st_size < 500_000
     assert not any(output.get("name") == "stderr" for cell in code for output in cell.outputs)
+    # JupyterLab would show any other media type, such as JSON, in place of the text.
+    shown = {kind for cell in code for output in cell.outputs for kind in output.get("data", {})}
+    assert shown <= {"text/markdown", "text/plain", "image/png"}
     assert code[0].metadata.tags == ["parameters"]
     declared = {
         n.id
@@ -56,6 +60,13 @@ def test_committed_executed_portable_and_inspectable(name):
 def test_a_committed_notebook_leaves_its_rows_to_the_store():
     assert len(collect(paths.NOTEBOOKS / "06_pareto_noise.ipynb", "figure4")) == 5 * 2 * 1000
     assert collect(paths.NOTEBOOKS / "00_start_here.ipynb", "claims")["id"].tolist() == list(CLAIMS.homes())
+
+
+def test_a_notebook_that_the_release_executed_is_collected():
+    path = Path(__file__).with_name("released") / "362ec6e/executed.json"
+    rows = collect(path, "figure4")
+    assert (len(rows), set(rows["d"]), set(rows["nu"])) == (4, {10}, {3})
+    assert collect(path, "claims")["id"].tolist() == ["figure_4_robust"]
 
 
 def test_parameters_as_text_compute_live(tmp_path):

@@ -13,10 +13,12 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 from matplotlib.figure import Figure
+from nbclient import NotebookClient
 from PIL import Image
 
-from spikecore.reproduce import from_notebook, paths, plots
-from spikecore.reproduce.cli import main
+from spikecore.cli import main
+from spikecore.reproduce import collect, from_notebook, paths, plots
+from spikecore.reproduce.execution.notebook_run import OwnKernel
 from spikecore.reproduce.experiment import REGISTRY
 from spikecore.reproduce.publishing import images, pages
 from spikecore.reproduce.storage import provenance
@@ -45,6 +47,21 @@ def test_a_run_is_quiet_uses_our_python_and_keeps_the_users_files(tmp_path):
     reproduce()
     assert {file: file.read_text("utf-8") for file in mine} == mine
     assert {file.name for file in out.rglob("*_[23].*")} == {"index_2.html", "figure2_2.png", f"{edited.stem}_2.ipynb"}
+
+
+def test_a_notebook_that_was_handed_out_obeys_its_own_parameters(tmp_path):
+    assert (
+        main(["reproduce", "--only", "figure4", "--replicates", "2", "--theme", "slides", "--out", str(tmp_path)]) == 0
+    )
+    before = {file: file.read_bytes() for file in tmp_path.glob("figures/**/*.*")}
+    notebook = nbformat.read(tmp_path / "notebooks/06_pareto_noise.ipynb", 4)
+    (cell,) = (cell for cell in notebook.cells if any("parameters" in tag for tag in cell.metadata.get("tags", [])))
+    cell.source = cell.source.replace("law = None", 'law = "Gumbel"').replace('only = ["figure4"]', 'only = "figure5"')
+    NotebookClient(notebook, kernel_manager_class=OwnKernel).execute(cwd=tmp_path / "notebooks")
+    nbformat.write(notebook, tmp_path / "again.ipynb")
+    rows = collect(tmp_path / "again.ipynb", "figure5")
+    assert (set(rows["law"]), rows["d"].max()) == ({"Gumbel"}, 90)  # The quick profile stays.
+    assert {file: file.read_bytes() for file in tmp_path.glob("figures/**/*.*")} == before
 
 
 def test_copied_notebooks_pass_nbval_and_their_links_lead_somewhere(tmp_path):

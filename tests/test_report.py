@@ -18,8 +18,8 @@ import pytest
 import xarray as xr
 
 import spikecore as sc
+from spikecore.cli import main
 from spikecore.reproduce import paths
-from spikecore.reproduce.cli import main
 from spikecore.reproduce.publishing import handout
 from spikecore.reproduce.your_data import exports, prose
 from spikecore.reproduce.your_data.dimensions import Dimension

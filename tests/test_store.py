@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import spikecore as sc
 from spikecore.reproduce import runner
-from spikecore.reproduce.cli import main
 from spikecore.reproduce.draws import Draw
 from spikecore.reproduce.execution import workers
 from spikecore.reproduce.experiment import REGISTRY, Experiment, experiment
 from spikecore.reproduce.parameters import as_values
+from spikecore.reproduce.storage import validity
 from spikecore.reproduce.storage.store import DamagedStoreError, Store
 
 FORMAT_1 = (
@@ -42,7 +42,9 @@ TOY = Experiment(
 def computed(monkeypatch):
     """The keys of the rows that were computed in this process."""
     keys, perform = [], workers.perform
-    monkeypatch.setattr(workers, "perform", lambda task: keys.extend(task.keys) or perform(task))
+    monkeypatch.setattr(workers, "perform", lambda code, task: keys.extend(task.keys) or perform(code, task))
+    monkeypatch.setattr(runner, "_checks", {})
+    validity._warn_once.cache_clear()
     return keys
 
 
@@ -60,7 +62,7 @@ def run(computed):
 @pytest.fixture
 def released(tmp_path):
     """A store as release 0.1.0 wrote it."""
-    return Path(shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "figures/data"))
+    return Path(shutil.copytree(Path(__file__).with_name("released") / "8befc62", tmp_path / "figures/data"))
 
 
 def test_only_what_is_missing_is_computed(tmp_path, run, computed):
@@ -139,9 +141,9 @@ def test_the_released_manuals_example_runs():
 
 
 def test_a_released_store_is_reused_unchanged(released, run, computed):
-    before = {file: file.read_bytes() for file in released.iterdir()}
+    before = {file: file.read_bytes() for file in released.glob("*.csv")}
     values = run(released, REGISTRY["figure4"], d=20, nu=[2.1, 3], replicates=2)
-    assert computed == []
+    assert [key[-2] for key in computed] == [0] * 4  # The check: one replicate of each point.
     assert {file: file.read_bytes() for file in before} == before
     assert sorted(values) == sorted(pd.read_csv(released / "figure4.csv")["overlap"])
     assert values == pytest.approx(run(None, REGISTRY["figure4"], d=20, nu=[2.1, 3], replicates=2), abs=1e-4)
@@ -164,21 +166,35 @@ def test_a_readers_released_rows_are_kept_if_a_sample_agrees(estimator, recomput
     assert values == pytest.approx(run(None, mine))
 
 
-@pytest.mark.parametrize(("factor", "kept"), [(1, True), (1.1, False)])
-def test_carrying_over_needs_the_sample_to_agree(factor, kept, tmp_path, run, computed, monkeypatch, capsys):
-    def edited(cell, variants, seed):
-        return [
-            ((seed % 1000 + variant.weight / 3) * (factor if cell.d == 3 else 1), float("nan")) for variant in variants
-        ]
+def test_a_released_batch_that_a_later_one_contradicts_is_not_used(tmp_path, run):
+    """The reader's edit changed only some replicates, which the sample does not hold."""
+    values = run(tmp_path, estimator="a", d=2, replicates=3)
+    rows = pd.read_csv(tmp_path / "toy.csv").assign(sampler_revision=1, estimator_revision=1)
+    older = rows.assign(experiment_revision=111111111, value=rows["value"] * [1, 2, 2])
+    pd.concat([older, rows[:2].assign(experiment_revision=222222222)]).to_csv(tmp_path / "toy.csv", index=False)
+    assert run(tmp_path, estimator="a", d=2, replicates=3) == values
 
-    edited.__name__ = "toy"
-    run(tmp_path / "figures/data")
-    monkeypatch.setitem(REGISTRY, "toy", dataclasses.replace(TOY, replicate=edited))
-    monkeypatch.setattr(workers, "worker_count", lambda *_: 1)
-    assert main(["carry-over", "toy", "--out", str(tmp_path)]) == 0
-    assert ("all are kept" in capsys.readouterr().out) == kept
-    run(tmp_path / "figures/data", REGISTRY["toy"])
-    assert len(computed) == (0 if kept else 8)
+
+def test_released_rows_that_were_checked_belong_to_that_code(released, run, computed):
+    def my_overlaps(cell, variants, seed):
+        draw = Draw(cell, seed)
+        return [(draw.overlap(sc.hosvd(draw.at(variant.weight)).factors) + shift * 1e-9,) for variant in variants]
+
+    variants, counts = {"weight": [10.0, 20.0], "estimator": "hosvd"}, []
+    mine = Experiment(replicate=my_overlaps, cells={"d": 10}, variants=variants, measures=["overlap"], replicates=3)
+    for shift in (0, 1):  # noqa: B007
+        run(released, mine)
+        counts.append(len(computed))
+    assert counts == [2, 6]
+
+
+def test_an_estimator_that_cannot_be_described_is_not_kept(tmp_path, run, computed, caplog):
+    methods = {"plain": lambda: 1, "hidden": lambda: globals()["TOY"]}
+    mine = dataclasses.replace(TOY, variants={"estimator": methods, "weight": 1.0})
+    assert run(tmp_path, mine) == run(tmp_path, mine)
+    assert {key[1] for key in computed} == {"hidden"}
+    assert set(pd.read_csv(tmp_path / "toy.csv")["estimator"]) == {"plain"}
+    assert "toy, hidden is computed each time, and not kept: <lambda> uses globals" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -69,5 +69,26 @@ def test_what_the_workers_cannot_load_is_named_and_computed_here():
     ((values, _, in_worker),), warning = run(BY_NAME)
     assert values == (3,) * 12
     assert not any(in_worker)
-    assert "cannot load the experiment (AttributeError" in warning
+    assert "mine runs on one core: the workers cannot load its code (AttributeError" in warning
     assert "'helper'" in warning
+
+
+DATA = """
+import numpy as np, pandas as pd, scipy.stats
+held = np.arange(10**6), np.asfortranarray(np.ones((600, 600)))[::2], scipy.stats.t(3)
+held += (pd.DataFrame({"a": [1], "b": "x"}),)
+def helper(n):
+    return held[0][n], len(held)
+"""
+
+
+def test_large_arrays_and_other_data_reach_the_workers():
+    ((values, _, in_worker),), warning = run(DATA)
+    assert (values, in_worker, warning) == ((3,) * 12, (True,) * 12, "")
+
+
+def test_what_cannot_be_sent_is_named_and_computed_here():
+    definitions = "import threading\nguard = threading.Lock()\nhelper = lambda n: (n, guard.locked())"
+    ((values, _, in_worker),), warning = run(definitions)
+    assert (values, any(in_worker)) == ((3,) * 12, False)
+    assert "mine runs on one core: its code cannot be sent" in warning

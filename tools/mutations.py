@@ -20,6 +20,7 @@ import pandas as pd
 
 from spikecore.reproduce import paths
 from spikecore.reproduce.claims import CLAIMS
+from spikecore.reproduce.storage import validity
 from spikecore.reproduce.study import Study
 
 # Each is what is wrong, the file, its true text, and what replaces that.
@@ -89,7 +90,7 @@ def clauses_here(names: list[str], out: Path) -> dict[str, list[bool]]:
 
 
 def clauses_under(mutation: str, names: list[str], out: Path) -> dict[str, list[bool]]:
-    """Rows are tied to their code, so the shared store recomputes only those that the fault can reach."""
+    """The shared store recomputes only the rows that the fault can reach."""
     _, file, true, wrong = MUTATIONS[mutation]
     with TemporaryDirectory() as folder:
         package = Path(shutil.copytree(paths.ROOT / "spikecore", Path(folder, "spikecore")))
@@ -133,6 +134,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if unknown := {*options.mutations} - {*MUTATIONS} | {*(options.claims or [])} - {*CLAIMS.names()}:
         parser.error(f"there is no {', '.join(unknown)}")
+    # A check of a few rows could miss a fault, so here none from another library is used.
+    validity.Batch.has_code_of = validity.Batch.is_from_a_release = lambda *_: False
     if options.child:
         print(json.dumps(clauses_here(options.claims, options.out)))
         sys.exit()

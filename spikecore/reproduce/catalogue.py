@@ -7,6 +7,7 @@ import linecache
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from pathlib import Path
 from types import CodeType
 from typing import Any, TypeVar
 
@@ -32,9 +33,12 @@ class Registry(dict[str, T]):
         return list(self.homes() | self)
 
     def __missing__(self, name: str) -> T:
-        book = outline(self.homes()[name])
+        return self.setdefault(name, self.borrow(self.homes()[name], name))
+
+    def borrow(self, notebook: str, name: str) -> T:
+        book = outline(notebook)
         book.evaluate([book.decorated(self._decorator)[name]])
-        return self.setdefault(name, self._borrowed[name])
+        return self._borrowed[name]
 
     def declare(self, function: Any, declaration: T) -> None:
         # Borrowing from a notebook must not replace what the reader has defined under the same name.
@@ -99,13 +103,13 @@ class _Statement:
 
 
 class Outline:
-    """A notebook's top-level statements."""
+    """The top-level statements of a notebook, given by its name or its full path, without the suffix."""
 
     def __init__(self, notebook: str) -> None:
         self._name, self._done = notebook, set[_Statement]()
-        self._namespace: dict[str, Any] = {"__name__": f"notebook_{notebook}", _BORROWED: True}
+        self._namespace: dict[str, Any] = {"__name__": f"notebook_{Path(notebook).stem}", _BORROWED: True}
         cells = json.loads((paths.NOTEBOOKS / f"{notebook}.ipynb").read_text("utf-8"))["cells"]
-        self.title = "".join(cells[0]["source"]).splitlines()[0].lstrip("# ")
+        self.title = "".join(cells[0]["source"]).partition("\n")[0].lstrip("# ")
         self._statements = [
             statement
             for number, cell in enumerate(cells)

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,6 @@ from spikecore.reproduce.catalogue import Registry, declared_name
 from spikecore.reproduce.experiment import REGISTRY
 from spikecore.reproduce.plan import Plan
 from spikecore.reproduce.summaries import span, where
-
-if TYPE_CHECKING:
-    from spikecore.reproduce.study import Study
 
 Verdict: TypeAlias = Literal["supported", "supported after correction", "contradicted", "undecided at these sizes"]
 
@@ -27,6 +24,16 @@ UNDECIDED: Verdict = "undecided at these sizes"
 ENOUGH_REPLICATES = 20
 
 CLAIMS: Registry["Claim"] = Registry("claim")
+
+
+class RowSource(Protocol):
+    """What a claim asks of a `Study`."""
+
+    profile: str
+
+    def plan(self, name: str, **part: Any) -> Plan: ...
+    def changes(self, name: str) -> dict[str, Any]: ...
+    def table(self, plan: Plan) -> pd.DataFrame: ...
 
 
 class Evidence:
@@ -89,7 +96,7 @@ class Claim:
     asymptotic: bool = False
     held_out: range | None = None
 
-    def plans(self, study: "Study", *, control: bool = False) -> list[Plan]:
+    def plans(self, study: RowSource, *, control: bool = False) -> list[Plan]:
         """What the rule reads, or what it reads for the control."""
         change = self.control.change if control and isinstance(self.control, Control) else {}
         plans = []
@@ -102,7 +109,7 @@ class Claim:
             plans.append(plan)
         return plans
 
-    def applies_to(self, study: "Study") -> bool:
+    def applies_to(self, study: RowSource) -> bool:
         """Whether the study has the grid and the estimators that the rule was written for."""
         for name, part in self.uses.items():
             wanted, methods = np.ravel(part.get("estimator", [])).tolist(), REGISTRY[name].methods
@@ -111,7 +118,7 @@ class Claim:
                 return False
         return True
 
-    def judge(self, study: "Study", enough: int = ENOUGH_REPLICATES) -> Finding:
+    def judge(self, study: RowSource, enough: int = ENOUGH_REPLICATES) -> Finding:
         if not self.applies_to(study):
             return self._on_another_grid(study)
         tables = [study.table(plan) for plan in self.plans(study)]
@@ -129,7 +136,7 @@ class Claim:
             return dataclasses.replace(finding, verdict=CONTRADICTED)
         return dataclasses.replace(finding, why_undecided="the rule is not met, which at these sizes decides nothing")
 
-    def _on_another_grid(self, study: "Study") -> Finding:
+    def _on_another_grid(self, study: RowSource) -> Finding:
         """Say what the reader's rows show: the rule's own statistic if they have its cells, or else their medians."""
         whole = {name: study.table(study.plan(name)) for name in self.uses}
         tables = [where(whole[name], **_axes_of(name, part)) for name, part in self.uses.items()]

@@ -1,11 +1,8 @@
 """Declare an experiment, and lay out its grid."""
 
-import itertools
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, TypeAlias
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +10,7 @@ from spikecore.core.options import require_memory
 from spikecore.reproduce.catalogue import Registry
 from spikecore.reproduce.laws import law_of
 from spikecore.reproduce.parameters import Value, as_value, as_values, require_known, require_storable
-from spikecore.reproduce.plan import Plan, Point, Stamp
-from spikecore.reproduce.storage.digest import digest
-
-Measured: TypeAlias = Iterable[Iterable[Any]]
-Replicate: TypeAlias = Callable[[Point, list[Point], int], Measured]
+from spikecore.reproduce.plan import Design, Plan, Point, Replicate, expand
 
 PROFILES = ("quick", "paper")
 MAX_ROWS = 5_000_000
@@ -27,65 +20,20 @@ REGISTRY: Registry["Experiment"] = Registry("experiment")
 log = logging.getLogger("spikecore")
 
 
-def _cubic_bytes(cell: Point) -> int:
-    return 8 * getattr(cell, "d", 1) ** getattr(cell, "order", 3)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Experiment:
-    """See `experiment` for the fields."""
-
-    replicate: Replicate
-    cells: Mapping[str, Any]
-    variants: Mapping[str, Any]
-    measures: Sequence[str]
-    replicates: int
-    quick: Mapping[str, Any] = field(default_factory=dict)
-    options: Mapping[str, Value] = field(default_factory=dict)
-    keep: Callable[[Point], bool] | None = None
-    check: Callable[[Point], object] | None = None
-    memory: Callable[[Point], int] = _cubic_bytes
-    revision: int = 1
-    needs_download: bool = False
-    notebook: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.replicate.__name__
-
-    @property
-    def axes(self) -> dict[str, Any]:
-        return {**self.options, **self.cells, **self.variants}
-
-    @property
-    def methods(self) -> Mapping[str, Any]:
-        """The estimators' functions by name, if they were given so."""
-        given = self.variants.get("estimator")
-        return given if isinstance(given, Mapping) else {}
-
-    @cached_property
-    def kinds(self) -> dict[str, type]:
-        """Each axis holds text, whole numbers or reals."""
-        kinds = {"U": str, "f": float}
-        return {name: kinds.get(np.array(values).dtype.kind, int) for name, values in self._declared().items()}
-
-    def stamps(self, estimators: Iterable[str]) -> dict[str, Stamp]:
-        """For each estimator, the revision columns of a row that is computed now."""
-        design = tuple(sorted(self.cells)), tuple(sorted(self.options.items())), tuple(self.measures), self.revision
-        own = digest(self.replicate, design)
-        return {name: (1, digest(self.methods[name]) if name in self.methods else 1, own) for name in estimators}
+class Experiment(Design):
+    """A design that checks the values of a grid before it lays them out."""
 
     def plan(self, profile: str, **overrides: Any) -> Plan:
         """Return the profile's grid with `overrides` applied, after checking every value."""
         require_known("profile", profile, PROFILES)
         for name in overrides:
             require_known(f"parameter of {self.name}", name, [*self.axes, "replicates", "seed"])
-        declared = self._declared()
+        declared = self.declared
         asked = {name: self._checked(name, overrides[name], declared[name]) for name in self.axes if name in overrides}
         given = {"replicates": self.replicates, "seed": 0, **self.axes, **(self.quick if profile == "quick" else {})}
         given |= overrides | asked
         replicates, seed = as_value("replicates", given["replicates"], int, 1), as_value("seed", given["seed"], int)
-        points = self._kept(_expand({name: given[name] for name in self.axes}, self.kinds), asked)
+        points = self._kept(expand({name: given[name] for name in self.axes}, self.kinds), asked)
         if (rows := replicates * len(points)) > MAX_ROWS:
             raise ValueError(f"{self.name} would have {rows:,} rows and the limit is {MAX_ROWS:,}; lower replicates")
         plan = Plan(self, points, range(replicates), seed)
@@ -99,10 +47,6 @@ class Experiment:
                 self.check(cell)
             require_memory(f"one replicate of {self.name} at {vars(cell)}", self.memory(cell))
         return plan
-
-    def _declared(self) -> dict[str, list[Value]]:
-        points = _expand(self.axes, {})
-        return {name: list(dict.fromkeys(point[name] for point in points)) for name in self.axes}
 
     def _checked(self, name: str, given: Any, declared: list[Any]) -> list[Value]:
         kind = self.kinds[name]
@@ -122,18 +66,6 @@ class Experiment:
         if asked and len(kept) < len(points):
             log.warning("the `keep` of %s leaves out %s", self.name, [point for point in points if point not in kept])
         return kept
-
-
-def _expand(axes: Mapping[str, Any], kinds: Mapping[str, type]) -> list[dict[str, Value]]:
-    def along(name: str, point: dict[str, Value]) -> list[dict[str, Value]]:
-        values = axes[name](Point(**point)) if callable(axes[name]) else axes[name]
-        values = values if np.iterable(values) and not isinstance(values, str) else [values]
-        return [point | {name: value} for value in dict.fromkeys(map(kinds[name], values) if kinds else values)]
-
-    points: list[dict[str, Value]] = [{}]
-    for name in axes:
-        points = list(itertools.chain.from_iterable(along(name, point) for point in points))
-    return points
 
 
 def by_order(*sizes: int) -> Callable[[Point], list[int]]:

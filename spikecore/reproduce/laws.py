@@ -3,33 +3,12 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from spikecore import noise
-from spikecore.core.options import Array
 from spikecore.reproduce.parameters import as_value, require_known
 
-
-@dataclass(frozen=True)
-class Logistic(noise.Law):
-    """The logistic law with variance 1."""
-
-    def fill(self, out: Array, rng: np.random.Generator) -> None:
-        out[...] = rng.logistic(scale=math.sqrt(3) / math.pi, size=out.size)
-
-
-@dataclass(frozen=True)
-class Gumbel(noise.Law):
-    """A skewed law with light tails, with mean 0 and variance 1."""
-
-    def fill(self, out: Array, rng: np.random.Generator) -> None:
-        out[...] = (rng.gumbel(size=out.size) - np.euler_gamma) * math.sqrt(6) / math.pi
-
-
-_PLAIN = {"Gaussian": noise.Gaussian(), "Cauchy": noise.Cauchy(), "Logistic": Logistic(), "Gumbel": Gumbel()}
+_PLAIN = {name: getattr(noise, name)() for name in ("Gaussian", "Cauchy", "Logistic", "Gumbel")}
 _FAMILIES: dict[str, Callable[[float, int], noise.Law]] = {
     "Pareto": lambda nu, d: noise.Pareto(nu),
     "StudentT": lambda nu, d: noise.StudentT(nu),

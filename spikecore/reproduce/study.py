@@ -20,9 +20,7 @@ from spikecore.reproduce.parameters import as_value, as_values, is_unset, requir
 from spikecore.reproduce.plan import Key, Plan, Row
 from spikecore.reproduce.publishing import images
 from spikecore.reproduce.storage import outputs, validity
-from spikecore.reproduce.storage.store import Store
-
-_RECHECKED_DRAWS = 2
+from spikecore.reproduce.synopsis import synopsis
 
 
 def say(text: str) -> None:
@@ -131,28 +129,26 @@ class Study:
         known = self._computed.setdefault(name, {})
         rows = runner.run(plan, folder, reuse=reuse, known=known, progress=_is_watched())
         known |= {key: row for key, row in zip(plan.row_keys(), rows, strict=True) if "run" not in row}
-        return _frame(plan, rows)
+        return outputs.frame(plan, rows)
 
     def stored(self, name: str) -> pd.DataFrame:
         """The paper-size rows that come with spikecore, whatever the profile. Nothing is computed."""
-        return _carried(name, stored_rows(name))
+        return _carried(name, outputs.shipped_rows(name))
 
     def fresh(self, name: str) -> pd.DataFrame:
         """The experiment's rows, computed now. Nothing is read or written."""
-        return _carried(name, _frame(plan := self.plan(name), runner.run(plan)))
+        return _carried(name, outputs.frame(plan := self.plan(name), runner.run(plan)))
 
     def recheck(self, *names: str) -> None:
         """Compute a few of the stored draws again, and fail if this machine's libraries give other numbers."""
         checked = 0
-        for name in names if self.profile == "paper" else ():
-            plan = self.plan(name)
-            known = _found(plan, paths.STORED)
-            points = [point for _, points in list(plan.cells())[:_RECHECKED_DRAWS] for point in points]
-            sample = dataclasses.replace(plan, points=points, numbers=range(1))
-            if known.keys() >= set(keys := sample.row_keys()):
-                if not validity.agree(plan.experiment, runner.run(sample, jobs=1), [known[key] for key in keys]):
-                    raise AssertionError(f"{name} no longer gives its stored rows")
-                checked += len(keys)
+        for plan in map(self.plan, names if self.profile == "paper" else ()):
+            stored = runner.stored(plan, paths.STORED)
+            rows = {key: stored[key] for key in plan.row_keys() if key in stored}
+            keys = validity.a_few(plan.experiment, list(rows))
+            if found := validity.difference(plan.experiment, runner.again(plan.experiment, keys, plan.stamps()), rows):
+                raise AssertionError(f"{plan.experiment.name} no longer gives its stored rows: {found}")
+            checked += len(keys)
         if checked:
             say(f"*{checked} stored rows were computed again just now, and agree.*")
 
@@ -182,31 +178,14 @@ class Study:
             require_known("figure or experiment", name, sorted(self._offered))
 
 
-def stored_rows(name: str) -> pd.DataFrame:
-    plan = REGISTRY[name].plan("paper")
-    known = _found(plan, paths.STORED)
-    if not known.keys() >= set(keys := plan.row_keys()):
-        raise ValueError(f"the stored rows of {name} come from other code than this, so they must be computed again")
-    return _frame(plan, [known[key] for key in keys])
-
-
-def _found(plan: Plan, folder: Path) -> dict[Key, Row]:
-    return validity.current_rows(Store(folder, plan.experiment), plan.stamps())
-
-
 def _affordable(plan: Plan, folders: list[Path]) -> Plan:
     """The papers' counts take hours, which a reader must ask for."""
-    if set(plan.row_keys()) <= set().union(*(_found(plan, folder) for folder in folders)):
+    if set(plan.row_keys()) <= set().union(*(runner.stored(plan, folder) for folder in folders)):
         return plan
     return dataclasses.replace(plan, numbers=plan.numbers[: plan.experiment.quick.get("replicates")])
 
 
-def _frame(plan: Plan, rows: list[Row]) -> pd.DataFrame:
-    return pd.DataFrame(rows, columns=[*plan.experiment.axes, "replicate", "seed", *plan.experiment.measures])
-
-
 def _carried(name: str, table: pd.DataFrame) -> pd.DataFrame:
     if get_ipython():
-        count = table["replicate"].nunique()
-        outputs.attach(name, table, f"*`{name}`: {len(table):,} rows, from {count:,} replicate{'s' * (count != 1)}.*")
+        outputs.attach(name, table, synopsis(name, table, REGISTRY[name].measures))
     return table

@@ -121,4 +121,5 @@ def _page(name: str, parameters: dict[str, Any]) -> tuple[str, Any, str, str | N
     from spikecore.reproduce.publishing import pages
 
     notebook, failure = notebook_run.execute(paths.NOTEBOOKS / f"{name}.ipynb", parameters)
+    notebook_run.settle(notebook, {key: value for key, value in parameters.items() if key != "out"})
     return name, notebook, pages.render(notebook, outline(name).title), failure.account if failure else None

@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from spikecore.reproduce.execution.workers import Outcome, perform, with_digests
+from spikecore.reproduce.execution.tasks import Code, Outcome, Parcel
 from spikecore.reproduce.plan import Task
 
 _CONNECT_SECONDS = 4
@@ -37,12 +37,12 @@ def connect(address: str | None) -> Iterator[Any]:
         yield client
 
 
-def run_on_cluster(tasks: Sequence[Task], client: Any, task_bytes: int) -> Iterator[Outcome]:
+def run_on_cluster(code: Code, tasks: Sequence[Task], client: Any, task_bytes: int) -> Iterator[Outcome]:
     """Yield outcomes as they finish. Dask itself reruns the tasks of a lost worker."""
     import distributed
 
-    waiting, running, last_alive = iter(with_digests(tasks)), set[Any](), time.monotonic()
-    left = len(tasks)
+    waiting, running, last_alive = iter(tasks), set[Any](), time.monotonic()
+    parcel, left = Parcel(code), len(tasks)
     try:
         while left:
             if threads := _working_threads(client, task_bytes):
@@ -50,7 +50,7 @@ def run_on_cluster(tasks: Sequence[Task], client: Any, task_bytes: int) -> Itera
             elif time.monotonic() - last_alive > _PATIENCE_SECONDS:
                 raise OSError(f"the Dask scheduler has no worker, or all are paused for lack of memory. {_SAVED}")
             batch = itertools.islice(waiting, max(_TASKS_A_THREAD * max(threads, 1) - len(running), 0))
-            running |= {client.submit(perform, *job, pure=False) for job in batch}
+            running |= {client.submit(parcel.perform, task, pure=False) for task in batch}
             finished = set()
             with suppress(TimeoutError):
                 finished, running = distributed.wait(running, _POLL_SECONDS, "FIRST_COMPLETED")

@@ -1,6 +1,8 @@
 """Execute a notebook with papermill, in this Python."""
 
+import json
 import logging
+import re
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
@@ -55,6 +57,19 @@ def execute(path: Path, parameters: dict[str, Any], **options: Any) -> tuple[Any
                 "the kernel died, perhaps for lack of memory",
             )
         return nbformat.read(target if target.exists() else path, as_version=4), failure
+
+
+def settle(notebook: Any, parameters: dict[str, Any]) -> None:
+    """Write `parameters` into the notebook's own cell for them, and drop papermill's, which would override an edit."""
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+
+    def line(match: re.Match[str]) -> str:
+        value = parameters.get(match[2])
+        return match[0] if value is None else match[1] + json.dumps(value, ensure_ascii=False)
+
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            cell.source = re.sub(r"^((\w+)(?:: \w+)? = ).*?(?=  #|$)", line, cell.source, flags=re.M)
 
 
 def execute_interruptibly(path: Path, parameters: dict[str, Any], **options: Any) -> tuple[Any, Failure | None]:

@@ -6,25 +6,42 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    import pandas as pd
+import pandas as pd
+
+from spikecore.reproduce import paths as places
+from spikecore.reproduce.experiment import REGISTRY
+from spikecore.reproduce.plan import Plan, Row
+from spikecore.reproduce.storage import validity
+from spikecore.reproduce.storage.store import Store
 
 KEY = "spikecore"
 
 
-def attach(name: str, table: "pd.DataFrame", caption: str) -> None:
-    """Show `caption`, and carry the table along. Its rows go in the metadata, which nbval does not compare."""
+def frame(plan: Plan, rows: list[Row]) -> pd.DataFrame:
+    return pd.DataFrame(rows, columns=[*plan.experiment.axes, "replicate", "seed", *plan.experiment.measures])
+
+
+def shipped_rows(name: str) -> pd.DataFrame:
+    """The paper-size rows that come with spikecore. Nothing is computed, not even a check."""
+    plan = REGISTRY[name].plan("paper")
+    known = validity.unchecked_rows(Store(places.STORED, plan.experiment), plan.stamps())
+    if not known.keys() >= set(keys := plan.row_keys()):
+        raise ValueError(f"the stored rows of {name} come from other code than this, so they must be computed again")
+    return frame(plan, [known[key] for key in keys])
+
+
+def attach(name: str, table: pd.DataFrame, caption: str) -> None:
+    """Show `caption`. The table goes in the output's metadata, which no front end shows and nbval does not compare."""
     from IPython.display import display
 
-    data = {"application/json": {KEY: name, "rows": len(table)}, "text/markdown": caption}
     kinds = {column: "str" for column in table if table[column].dtype.kind not in "biuf"}
-    rows = {"csv": table.to_csv(index=False, lineterminator="\n"), "text_columns": kinds}
-    display(data, metadata={KEY: rows}, raw=True)
+    about = {"name": name, "csv": table.to_csv(index=False, lineterminator="\n"), "text_columns": kinds}
+    display({"text/markdown": caption}, metadata={KEY: about}, raw=True)
 
 
-def collect(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], name: str) -> "pd.DataFrame":
+def collect(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], name: str) -> pd.DataFrame:
     """Gather one experiment's rows, or the verdicts, from executed notebooks.
 
     Parameters
@@ -47,8 +64,6 @@ def collect(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], na
     >>> {"id", "verdict", "path"} <= set(verdicts.columns)
     True
     """
-    import pandas as pd
-
     files: list[str] = []
     for given in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not (found := [given] if Path(given).is_file() else sorted(glob.glob(given))):
@@ -59,19 +74,17 @@ def collect(paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], na
     return pd.concat([_rows_of(file, name) for file in dict.fromkeys(files)], ignore_index=True)
 
 
-def _rows_of(file: str, name: str) -> "pd.DataFrame":
+def _rows_of(file: str, name: str) -> pd.DataFrame:
     import nbformat
-    import pandas as pd
 
     try:
         notebook = nbformat.read(file, as_version=4)
     except (ValueError, AttributeError) as error:
         raise ValueError(f"{file} is not a notebook ({error})") from None
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    described = [(output, output.get("data", {}).get("application/json")) for output in outputs]
-    carried = [(output, about) for output, about in described if isinstance(about, dict) and KEY in about]
-    if not (tables := [_table(output, about) for output, about in carried if about[KEY] == name]):
-        held = ", ".join(dict.fromkeys(about[KEY] for _, about in carried)) or "nothing"
+    carried = [about for about in map(_carried_by, outputs) if about]
+    if not (tables := [_table(about) for about in carried if about["name"] == name]):
+        held = ", ".join(dict.fromkeys(about["name"] for about in carried)) or "nothing"
         stopped = "; it stopped with an error" if any(output.output_type == "error" for output in outputs) else ""
         raise ValueError(f"{file} has no rows of {name!r}: it carries {held}{stopped}")
     table = pd.concat(tables).drop_duplicates(ignore_index=True)
@@ -80,13 +93,15 @@ def _rows_of(file: str, name: str) -> "pd.DataFrame":
     return table.assign(**{key: value for key, value in (scalars | {"path": file}).items() if key not in table})
 
 
-def _table(output: Any, about: dict[str, Any]) -> "pd.DataFrame":
-    import pandas as pd
+def _carried_by(output: Any) -> dict[str, Any]:
+    about = dict(output.get("metadata", {}).get(KEY, {}))
+    # Notebooks that an earlier release executed have the name in a JSON output.
+    named = output.get("data", {}).get("application/json")
+    return about | {"name": named[KEY]} if isinstance(named, dict) and KEY in named else about
 
-    if rows := output.metadata.get(KEY):
-        text = io.StringIO(rows["csv"])
-        return pd.read_csv(text, dtype=dict(rows["text_columns"]), keep_default_na=False, na_values=[""])
-    # The notebooks that come with spikecore leave their rows to the store that comes with it.
-    from spikecore.reproduce.study import stored_rows
 
-    return stored_rows(about[KEY])
+def _table(about: dict[str, Any]) -> pd.DataFrame:
+    if "csv" not in about:  # The notebooks that come with spikecore leave their rows to the store that comes with it.
+        return shipped_rows(about["name"])
+    text = io.StringIO(about["csv"])
+    return pd.read_csv(text, dtype=dict(about["text_columns"]), keep_default_na=False, na_values=[""])

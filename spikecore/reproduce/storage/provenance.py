@@ -15,12 +15,16 @@ from spikecore.reproduce import paths
 
 
 @cache
+def versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in ("spikecore", "numpy", "scipy", "tensorly", "pyttb")}
+
+
+@cache
 def environment() -> dict[str, Any]:
     fields = ("internal_api", "version", "architecture", "num_threads")
     pools = [pool for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"]
-    versions = {name: metadata.version(name) for name in ("spikecore", "numpy", "scipy", "tensorly", "pyttb")}
     return {
-        "versions": {"python": platform.python_version(), **versions},
+        "versions": {"python": platform.python_version(), **versions()},
         "blas": sorted(({field: pool.get(field) for field in fields} for pool in pools), key=str),
         "cpu": archspec.cpu.brand_string() or platform.machine(),
         "commit": _commit(),

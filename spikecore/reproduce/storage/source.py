@@ -8,7 +8,7 @@ from functools import cache
 from types import CodeType
 from typing import Any
 
-_NOT_BEHAVIOUR = ("decorator_list", "annotation", "returns", "type_comment", "kind")
+_NOT_BEHAVIOUR = ("annotation", "returns", "type_comment", "kind")
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -19,22 +19,24 @@ def nested(code: CodeType) -> Iterator[CodeType]:
 
 
 @cache
-def references(code: CodeType) -> tuple[list[tuple[str, ...]], list[str]]:
-    """The global names that it reads, each with the attributes that follow it, and the modules that it imports."""
-    chains, imports = set[tuple[str, ...]](), set[str]()
+def references(code: CodeType) -> tuple[list[tuple[str, ...]], list[tuple[str, int, tuple[str, ...]]]]:
+    """The global names that it reads, each with the attributes that follow it; its imports' names, levels and lists."""
+    chains, imports = set[tuple[str, ...]](), set()
     for part in nested(code):
         chain: tuple[str, ...] = ()
-        for step in dis.get_instructions(part):
+        steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
+        for at, step in enumerate(steps):
             if chain and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 chain += (step.argval,)
-            elif step.opname != "EXTENDED_ARG":
+            else:
                 chains.add(chain)
                 chain = (step.argval,) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") else ()
             if step.opname == "IMPORT_NAME":
-                imports.add(step.argval)
-    return sorted(chains - {()}), sorted(imports - {""})
+                imports.add((step.argval, steps[at - 2].argval, steps[at - 1].argval or ()))
+    return sorted(chains - {()}), sorted(imports)
 
 
+@cache
 def as_compiled(code: CodeType) -> str:
     """What this interpreter runs. It differs between versions of Python."""
 
@@ -43,7 +45,8 @@ def as_compiled(code: CodeType) -> str:
             return as_compiled(value)
         return sorted(map(repr, value)) if isinstance(value, frozenset) else value
 
-    return repr((code.co_code, code.co_names, code.co_varnames, [constant(value) for value in code.co_consts]))
+    names = code.co_names, code.co_varnames
+    return repr((code.co_code, code.co_exceptiontable, names, [constant(value) for value in code.co_consts]))
 
 
 def as_written(code: CodeType) -> str:
@@ -69,7 +72,8 @@ def _written(code: CodeType, text: str) -> str:
         start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
         return node.lineno == code.co_firstlineno and all(start <= spot <= end for spot in spots)
 
-    matches = [_plain(node) for node in functions if is_it(node)]
+    # Its own decorators are left out: what they did is described with the object that they returned.
+    matches = [_plain([node.args, node.body]) for node in functions if is_it(node)]
     return repr(matches) if matches else as_compiled(code)
 
 

@@ -15,8 +15,7 @@ from typing import Any
 
 import filelock
 
-from spikecore.reproduce.experiment import Experiment
-from spikecore.reproduce.plan import STAMP_COLUMNS, Row
+from spikecore.reproduce.plan import STAMP_COLUMNS, Design, Row
 
 FORMAT = 1
 _FIXED = ("replicate", "seed", *STAMP_COLUMNS)
@@ -35,22 +34,22 @@ class DamagedStoreError(ValueError):
 class Store:
     """Anyone may read. To write, hold `writing`, which admits one process at a time."""
 
-    def __init__(self, folder: Path, experiment: Experiment) -> None:
+    def __init__(self, folder: Path, experiment: Design) -> None:
         self.path = folder / f"{experiment.name}.csv"
         self.provenance_path = folder / f"{experiment.name}.provenance.json"
-        self.experiment = experiment
+        self.experiment, self.is_held = experiment, False
 
     def read(self) -> list[Row]:
         """Return every row, of any settings or revision. Do not change them."""
         return self._parse(self._split()[0])[1]
 
     def provenance(self) -> dict[str, Any]:
-        """Under "runs", the record of each value of the `run` column; under "same_rows", what was carried over."""
+        """Under "runs", the record of each value of the `run` column; under "agrees", which rows were checked."""
         if not self.provenance_path.exists():
-            return {"format": FORMAT, "runs": {}, "same_rows": {}}
+            return {"format": FORMAT, "runs": {}, "agrees": {}}
         try:
             record = json.loads(self.provenance_path.read_text("utf-8-sig"))
-            return {**record, "runs": dict(record["runs"]), "same_rows": dict(record.get("same_rows", {}))}
+            return {**record, "runs": dict(record["runs"]), "agrees": dict(record.get("agrees", {}))}
         except (ValueError, KeyError, TypeError) as error:
             raise DamagedStoreError(self.provenance_path, f"it is not a provenance record ({error})") from error
 
@@ -73,8 +72,10 @@ class Store:
                     file.truncate(len(whole))
             if whole and not whole.endswith(b"\n"):
                 self._append("\n")
+            self.is_held = True
             yield
         finally:
+            self.is_held = False
             lock.release()
 
     def note(self, section: str, name: str, entry: Any) -> None:

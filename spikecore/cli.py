@@ -66,19 +66,18 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("folder", metavar="DIR", help="a file that is already there is kept")
 
     summary = (
-        "after an edit that changes no result: compute a sample of the stored rows again, and keep all if it agrees"
+        "after an edit of yours that changes no result: compute each stored point once, and keep the rows if all agree"
     )
     add = commands.add_parser("carry-over", help=summary, description=f"{summary.capitalize()}.").add_argument
     add("experiments", nargs="*", metavar="EXPERIMENT", help="by default, all that have outdated rows")
     add("--out", metavar="DIR", help="the folder that holds figures/data (default: the checkout)")
-    add("--profile", choices=["quick", "paper"], default="paper", help="the grid from which the sample is taken")
+    add("--notebook", metavar="FILE", help="your notebook that defines them (default: spikecore's notebooks)")
+    add("--profile", choices=["quick", "paper"], help=argparse.SUPPRESS)  # The store decides the sample.
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    # nbformat imports jsonschema, which builds this optional grammar for over a second; no notebook needs it.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         importlib.import_module(f"spikecore.reproduce.commands.{_MODULES[arguments.command]}").run(arguments)
     except ModuleNotFoundError as error:

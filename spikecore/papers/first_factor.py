@@ -4,6 +4,7 @@ Adding ``extra * u w'`` to an unfolding changes each group's Gram matrix by a ma
 contraction by a multiple of the factors. Both updates are exact; notebook 06 asserts that they equal the plain calls.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -16,7 +17,6 @@ from spikecore.core.singular import top_eigenvector
 from spikecore.core.tensor import Tensor
 from spikecore.papers.robust import Partition, Tuning, cross_step, robust_factor, robust_hosvd, robust_tensor_svd
 from spikecore.papers.unfolding import hosvd
-from spikecore.reproduce.draws import factors_of, quietly
 from spikecore.simulation import Sample
 from spikecore.spike import unit_vector
 
@@ -39,9 +39,9 @@ def first_factors(sample: Sample, calls: Sequence[tuple[float, Callable[[Array],
         elif function is robust_tensor_svd:
             steps[index] = shared.split_starts(weight, **options)
         else:
-            found[index] = unit_vector(
-                factors_of(quietly(estimator, _reweighted(sample, weight)))[0], "the first factor"
-            )
+            with warnings.catch_warnings(action="ignore"):  # Experiments go where estimators fail, on purpose.
+                result = estimator(_reweighted(sample, weight))
+            found[index] = unit_vector(np.ravel(next(iter(getattr(result, "factors", result)))), "the first factor")
     found |= dict(zip(steps, _cross_steps(sample, list(steps.values())), strict=True))
     return [found[index] for index in range(len(calls))]
 
