@@ -10,6 +10,8 @@ from spikecore.papers.norm import Bracket, spectral_norm
 from spikecore.papers.power import power_iteration, tensor_svd
 from spikecore.papers.robust import robust_hosvd, robust_tensor_svd
 from spikecore.papers.unfolding import hosvd, recursive_unfolding, square_unfolding
+from spikecore.predictions import Prediction, critical_weight, predict
+from spikecore.predictions.tails import tail_index
 from spikecore.simulation import Sample, simulate
 from spikecore.spike import ConvergenceWarning, Spike, sin_angle
 
@@ -23,9 +25,11 @@ __all__ = [
     "FittedCP",
     "FittedSpike",
     "NoSignalWarning",
+    "Prediction",
     "Sample",
     "Spike",
     "bounds",
+    "critical_weight",
     "decompose",
     "denoise",
     "dual_norm",
@@ -37,6 +41,7 @@ __all__ = [
     "load_tensor",
     "noise",
     "power_iteration",
+    "predict",
     "recursive_unfolding",
     "robust_hosvd",
     "robust_tensor_svd",
@@ -44,5 +49,6 @@ __all__ = [
     "sin_angle",
     "spectral_norm",
     "square_unfolding",
+    "tail_index",
     "tensor_svd",
 ]  # fmt: skip

@@ -1,11 +1,14 @@
-"""The thresholds and right-hand sides of the two papers, with unknown constants set to 1. All broadcast."""
+"""The papers' thresholds and bounds, with unknown constants set to 1, and two known constants. Sizes broadcast."""
 
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
-from spikecore.core.options import Array
+from spikecore.core.options import Array, integer
+from spikecore.noise import Pareto
+from spikecore.predictions.landscape import bulk_norm
 
 
 def lambda_crit(d: ArrayLike, alpha: ArrayLike, p: ArrayLike) -> Any:
@@ -411,6 +414,94 @@ def unfolding_sine(rows: ArrayLike, columns: ArrayLike, weight: ArrayLike) -> An
     """
     n, m, square = _at_least("rows", rows, 1), _at_least("columns", columns, 1), _positive("weight", weight) ** 2
     return np.sqrt(np.minimum(n * (m + square) / (square * (square + n)), 1))
+
+
+def gaussian_norm(p: int) -> float:
+    """The limit of the spectral norm over ``sqrt(d)``, for a cube of unit Gaussian noise of order `p`.
+
+    Parameters
+    ----------
+    p : int
+        The order, at least 2.
+
+    Returns
+    -------
+    float
+        The limit, to three decimals.
+
+    Notes
+    -----
+    It is the level at which the expected number of stationary points falls to 1; notebook 15 gives the formula.
+
+    References
+    ----------
+    S. Dartois and B. McKenna (2024). Injective norm of real and complex random tensors I. arXiv:2404.03627.
+
+    Examples
+    --------
+    >>> [gaussian_norm(p) for p in (2, 3, 4, 5)]
+    [2.0, 2.87, 3.588, 4.222]
+    """
+    return round(bulk_norm([1] * integer("p", p, at_least=2)), 3)
+
+
+def largest_entry_cdf(level: ArrayLike, alpha: float, entries: ArrayLike) -> Any:
+    """The chance that no entry of Pareto noise is larger in magnitude than `level`.
+
+    Parameters
+    ----------
+    level : array_like
+        Positive.
+    alpha : float
+        The tail index, above 2.
+    entries : array_like
+        Their number.
+
+    Returns
+    -------
+    float or ndarray
+        ``(1 - (floor / level)**alpha)**entries``, since the entries are independent. It tends to Fréchet's law.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021), section 5, define the law.
+
+    Examples
+    --------
+    >>> print(largest_entry_cdf(median_largest_entry(40, 2.1, 3), 2.1, 40**3).round(6))
+    0.5
+    """
+    single = np.minimum(Pareto(alpha).floor / _positive("level", level), 1) ** alpha
+    return np.exp(scipy.special.xlog1py(_at_least("entries", entries, 1), -single))
+
+
+def median_largest_entry(d: ArrayLike, alpha: float, p: int) -> Any:
+    """The median of the largest magnitude in a cube of Pareto noise, where `largest_entry_cdf` is one half.
+
+    Parameters
+    ----------
+    d : array_like
+        The size of each mode, at least 1.
+    alpha : float
+        The tail index, above 2.
+    p : int
+        The order of the tensor.
+
+    Returns
+    -------
+    float or ndarray
+        About ``floor * (d**p / log(2))**(1 / alpha)``.
+
+    References
+    ----------
+    A. Auddy and M. Yuan (2021), section 5, define the law.
+
+    Examples
+    --------
+    >>> print(median_largest_entry(40, 2.1, 3).round())
+    51.0
+    """
+    return Pareto(alpha).floor * (-np.expm1(np.log(0.5) / _at_least("d", d, 1) ** p)) ** (-1 / alpha)
 
 
 def _at_least(name: str, values: ArrayLike, floor: float) -> Array:

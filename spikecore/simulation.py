@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from spikecore.core.kernels import outer
-from spikecore.core.options import Array, Seed, generator, integer, real, require_memory
+from spikecore.core.options import Array, Seed, generator, real, require_memory, sizes_of
 from spikecore.core.tensor import Tensor
 from spikecore.noise import Gaussian, Law
 from spikecore.spike import Spike, orient, unit_factors
@@ -66,9 +66,7 @@ def simulate(
     >>> sample.tensor.shape, sample.spike.weight
     ((4, 5, 6), 3.0)
     """
-    if not np.iterable(shape) or len(shape) < 2:
-        raise ValueError(f"shape must list at least 2 mode sizes, not {shape!r}")
-    sizes = tuple(integer("each size in shape", size) for size in shape)
+    sizes = sizes_of(shape)
     if not isinstance(noise, Law):
         raise TypeError(f"noise must be a law such as spikecore.noise.Pareto(2.1), not {noise!r}")
     if np.dtype(dtype) not in (np.float32, np.float64):

@@ -36,6 +36,12 @@ def integer(name: str, value: Any, *, at_least: int = 1) -> int:
     return int(value)
 
 
+def sizes_of(shape: Any) -> tuple[int, ...]:
+    if not np.iterable(shape) or len(list(shape)) < 2:
+        raise ValueError(f"shape must list at least 2 mode sizes, not {shape!r}")
+    return tuple(integer("each size in shape", size) for size in shape)
+
+
 def generator(rng: Seed) -> np.random.Generator:
     """Return `np.random.default_rng(rng)`, naming the argument if it is refused."""
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from spikecore.reproduce.plots import markdown
@@ -20,4 +21,8 @@ def synopsis(name: str, rows: pd.DataFrame, measures: Sequence[str]) -> str:
 
 
 def _two_digits(value: float) -> str:
-    return "none" if pd.isna(value) else "0" if abs(value) < ROUNDING else f"{float(f'{value * _NUDGE:.2g}'):g}"
+    if pd.isna(value) or abs(value) < ROUNDING:
+        return "none" if pd.isna(value) else "0"
+    return np.format_float_positional(float(f"{value * _NUDGE:.2g}"), 2, unique=False, fractional=False).removesuffix(
+        "."
+    )
