@@ -18,6 +18,7 @@ dependencies:
   - jupyter
   - jupyter_client>=8.10
   - latex2mathml>=3.77
+  - markupsafe>=2.1
   - matplotlib-base>=3.10
   - mistune>=3
   - nbclient>=0.10
@@ -31,6 +32,7 @@ dependencies:
   - pooch>=1.8
   - psutil>=5.9
   - pyarrow>=16
+  - pygments>=2.17
   - pyyaml>=6
   - tabulate>=0.9
   - threadpoolctl>=3.5

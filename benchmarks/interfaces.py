@@ -21,6 +21,7 @@ from scipy import io
 from timing import header, once, row, seconds, timed
 
 import spikecore as sc
+from spikecore.predictions import METHODS
 from spikecore.reproduce import runner
 from spikecore.reproduce.experiment import REGISTRY
 
@@ -126,3 +127,17 @@ def simulation(sized):
     ours = once(lambda: runner.run(plan(replicates=replicates)))[0] / replicates
     theirs = seconds(partial(obvious.figure4_replicate, shape[0], 2.1, 0))
     row(f"a replicate of Figure 4, {label(shape)}", ours, theirs, theirs / ours)
+
+
+def predictions(sized):
+    """`predict` against simulating HOSVD in a cell of Figure 4, timed on 10 of its 1,000 replicates."""
+    header("shape", "method", "predict, seconds", "critical_weight, seconds", "1,000 replicates, seconds", "ratio")
+    noise = sc.noise.Pareto(3)
+    cell = REGISTRY["figure4"].plan("paper", d=sized((400,) * 3)[0], nu=3, estimator="hosvd", replicates=10)
+    simulating = 100 * once(partial(runner.run, cell, jobs=1))[0]
+    cases = [(sized((400,) * 3), "hosvd")] + [((20_000,) * 3, method) for method in METHODS]
+    for number, (shape, method) in enumerate(cases):
+        law = sc.noise.StudentT(3) if method == "fit" else noise
+        ours = seconds(partial(sc.predict, shape, 3 * shape[0] ** 0.75, law, method))
+        compared = ("", "") if number else (simulating, f"{simulating / ours:,.0f}")
+        row(label(shape), method, ours, seconds(partial(sc.critical_weight, shape, law, method)), *compared)

@@ -13,7 +13,7 @@ from timing import once
 TABLES = [
     estimators.least_squares, models.huber, models.decompose, models.denoise, models.real, models.convex,
     estimators.unfoldings, estimators.robust, estimators.shapes, estimators.growth,
-    interfaces.memmap, interfaces.loaders, interfaces.commands, interfaces.simulation,
+    interfaces.memmap, interfaces.loaders, interfaces.commands, interfaces.simulation, interfaces.predictions,
 ]  # fmt: skip
 _SMALL_ENTRIES, _SHORTEST_MODE = 50_000, 5
 

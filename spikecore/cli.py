@@ -50,7 +50,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--jobs", metavar="N", help="local workers (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="compute on this Dask scheduler, such as tcp://127.0.0.1:8786")
     add("--rows-only", action="store_true", help="fill the store, and run no notebook")
-    add("--theme", choices=["page", "slides"], default="page", help="the look of the figures")
+    add("--theme", choices=["page", "slides", "journal"], default="page", help="the look of the figures")
 
     summary = "fit the tensor in a file, and write a report on it with the results"
     add = commands.add_parser("report", help=summary, description=f"{summary.capitalize()}.").add_argument

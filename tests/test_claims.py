@@ -1,6 +1,7 @@
 """The claims table: its verdicts, its controls, and how a claim is judged."""
 
 import dataclasses
+import inspect
 import json
 import re
 import subprocess
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 
 from spikecore.reproduce import paths, runner
-from spikecore.reproduce.claims import CLAIMS, CONTRADICTED, SUPPORTED, UNDECIDED, Claim, Control, Evidence
+from spikecore.reproduce.claims import CLAIMS, CONTRADICTED, OPEN, SUPPORTED, UNDECIDED, Claim, Control, Evidence
 from spikecore.reproduce.study import Study
 from spikecore.reproduce.summaries import where
 
@@ -44,12 +45,14 @@ def test_a_control_is_a_separate_measurement_and_only_measured_claims_have_one(n
     assert bool(claim.uses) == (claim.kind == "measured")
     if isinstance(claim.control, Control):
         pairs = zip(claim.plans(study), claim.plans(study, control=True), strict=True)
-        assert any(set(own.row_keys()).isdisjoint(control.row_keys()) for own, control in pairs)
+        is_a_keyword = claim.control.change.keys() <= inspect.signature(claim.check).parameters.keys()
+        assert is_a_keyword or any(set(own.row_keys()).isdisjoint(control.row_keys()) for own, control in pairs)
 
 
 def test_section_5_is_judged_on_replicates_that_its_rules_never_saw(study):
     seen = {"figure4": 1000, "figure5": 100, "figure6": 1000, "figure7": 100, "ablation_mixture": 100}
-    plans = [plan for name in CLAIMS.homes() for plan in CLAIMS[name].plans(study) if plan.experiment.name in seen]
+    papers = [name for name in CLAIMS.homes() if not CLAIMS[name].source.startswith("Our")]
+    plans = [plan for name in papers for plan in CLAIMS[name].plans(study) if plan.experiment.name in seen]
     assert len(plans) == 8
     assert all(plan.numbers[0] >= seen[plan.experiment.name] for plan in plans)
 
@@ -69,6 +72,7 @@ def test_the_readme_counts_the_verdicts():
         ("paper", {}, True, True, UNDECIDED),
         ("paper", {"shows": CONTRADICTED}, False, False, UNDECIDED),
         ("paper", {"asymptotic": True}, False, False, UNDECIDED),
+        ("paper", {"unstated": "its range"}, False, False, OPEN),
         ("quick", {}, False, False, UNDECIDED),
     ],
 )
@@ -80,7 +84,7 @@ def test_judging(profile, settings, meets_rule, control_passes, verdict):
     claim = Claim(check=check, source="", statement="", rule="", uses=uses, control=control, **settings)
     finding = claim.judge(Study(profile))
     assert (finding.verdict, finding.control_failed) == (verdict, not control_passes)
-    assert (finding.why_undecided is not None) == (verdict == UNDECIDED)
+    assert (finding.why_undecided is not None) == (verdict in (UNDECIDED, OPEN))
 
 
 @pytest.mark.parametrize(

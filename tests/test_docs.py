@@ -3,7 +3,9 @@
 import inspect
 import re
 import shlex
+from urllib.parse import unquote
 
+import nbformat
 import pytest
 
 import spikecore as sc
@@ -28,6 +30,18 @@ def test_the_gallery_has_every_figure_and_the_folder_is_small():
         f.name for f in folder.glob("*.png")
     }
     assert sum(file.stat().st_size for file in folder.rglob("*.*")) < 25e6
+
+
+def test_a_link_to_a_heading_is_spelt_as_its_reader_needs():
+    """JupyterLab keeps a heading's capitals and punctuation in its anchor."""
+    for file in [*PAGES, *paths.NOTEBOOKS.glob("*.ipynb")]:
+        for target, anchor in re.findall(r"\]\(([\w./]+\.ipynb)#([^)]+)\)", file.read_text("utf-8")):
+            cells = nbformat.read(file.parent / target, 4).cells
+            shown = [c.source for c in cells] + [
+                o.get("data", {}).get("text/markdown", "") for c in cells for o in c.get("outputs", [])
+            ]
+            headings = re.findall(r"^(?:> )?#+ (.*)", "\n".join(shown), flags=re.M)
+            assert unquote(anchor) in [heading.replace(" ", "-") for heading in headings], file.name
 
 
 def test_the_api_page_names_everything_public():

@@ -11,6 +11,7 @@ import numpy as np
 import papermill
 import papermilling
 import pytest
+import websites
 from scipy import io
 
 import spikecore as sc
@@ -71,8 +72,8 @@ def test_a_notebook_that_the_release_executed_is_collected():
 
 def test_parameters_as_text_compute_live(tmp_path):
     text = run("06_pareto_noise", tmp_path, d="30", nu="[2.2, 5]", sizes="20,24", replicates="3", out="my results")
-    assert re.search(r"\| 2.2 +\| 5 +\|", text)
-    assert "**Figure 4, robust: undecided" in text
+    assert re.search(r"at \$\\nu = 2.2\$ and \S+ at \$\\nu = 5\$", text)
+    assert "Figure 4, robust: undecided" in text
     assert (tmp_path / "my results/figures/figure4.pdf").exists()
 
 
@@ -120,10 +121,10 @@ def test_the_quick_profile_from_nothing(tmp_path, monkeypatch):
     build = tmp_path / "build"
     index = (build / "index.html").read_text("utf-8")
     assert "small sizes" in index
-    assert re.findall(r'href="notebooks/(\w+)\.html"', index) == paths.notebook_names()
-    for link in re.findall(r'href="(\d\d_\w+\.\w+)"', (build / "notebooks/00_start_here.html").read_text("utf-8")):
-        assert link.endswith(".html")
-        assert (build / "notebooks" / link).exists()
+    assert websites.broken_links(build) == []
+    assert "As your run drew it" in (build / "notebooks/06_pareto_noise.html").read_text("utf-8")
+    assert websites.verdicts(build) == [(row["source"], row["verdict"]) for row in websites.PUBLISHED]
+    assert [f.name for f in build.glob("figures/*.pdf") if b"/Type3" in f.read_bytes()] == []
     for pattern in ("*.png", "*.pdf"):
         drawn = {f.name for f in paths.STORED.parent.glob(pattern)} - {"your_report.png"}  # That is a screenshot.
         assert {f.name for f in (build / "figures").glob(pattern)} == drawn

@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 
+import matplotlib.pyplot as plt
 import nbformat
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from nbclient import NotebookClient
 from PIL import Image
 
 from spikecore.cli import main
-from spikecore.reproduce import collect, from_notebook, paths, plots
+from spikecore.reproduce import collect, from_notebook, paths, plots, style
 from spikecore.reproduce.execution.notebook_run import OwnKernel
 from spikecore.reproduce.experiment import REGISTRY
 from spikecore.reproduce.publishing import images, pages
@@ -84,6 +85,21 @@ def test_a_page_needs_no_network_and_keeps_text_as_text():
     assert page.count("<math") == 1
     assert "&lt;b&gt;a|b&lt;/b&gt;" in page
     assert "$x$ *y*" in page
+
+
+def test_a_journal_figure_has_a_columns_width_no_title_and_a_legend_that_fits():
+    style.apply("journal")
+    try:
+        for count, inches in {1: 3.4, 3: 7.0}.items():
+            figure, axes = plots.panels(count)
+            for number in range(5):
+                axes[0].plot([0, 1], label=f"a rather long name, number {number}")
+            plots.finish(figure, "title")
+            assert (figure.get_figwidth(), figure.get_suptitle()) == (inches, "")
+            assert figure.legends[0].get_window_extent().width <= figure.bbox.width
+            plt.close(figure)
+    finally:
+        style.apply("page")
 
 
 def test_titles_come_from_the_rows():

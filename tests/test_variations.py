@@ -4,6 +4,7 @@ import nbformat
 import pandas as pd
 import pytest
 from papermilling import run, text_of
+from PIL import Image
 
 from spikecore.reproduce import collect, paths
 
@@ -25,7 +26,10 @@ VARIATIONS = {
         {"law": "StudentT(2.5)", "order": 4, "d": 10, "sizes": 9},
         {"figure4": {"law": ["StudentT(2.5)"], "d": [10], "order": [4], "xi": [1]}, "figure5": {"d": [9]}},
     ),
-    "07": ({"law": "Gumbel", "order": 2, "d": 30, "sizes": 20}, {"figure6": {"law": ["Gumbel"], "order": [2]}}),
+    "07": (
+        {"law": "Gumbel", "order": 2, "d": 30, "sizes": 20, "amplitude": "1,2", "theme": "journal"},
+        {"figure6": {"law": ["Gumbel"], "order": [2]}},
+    ),
     "08": ({"law": "StudentT(3)", "order": 6, "sizes": 4}, {"unfolding_threshold": {"order": [6], "d": [4]}}),
     "09": (
         {"shape": "6x7x8x9", "weights": "9+12+20", "law": "Pareto(3)", "sigmas": 0.3, "sizes": 6},
@@ -41,6 +45,13 @@ VARIATIONS = {
     "14": (
         {"laws": "Cauchy", "sigmas": 0.2, "shape": "6x7x8x9", "weights": "9+12+20", "only": "heavy_denoising"},
         {"heavy_denoising": {"law": ["Cauchy"], "shape": ["6x7x8x9"], "rank": [3]}},
+    ),
+    "15": (
+        {"laws": "Cauchy,Mixture(1)", "shape": "9x8x7x6", "nu": 3, "only": "critical_by_tail,critical_by_size"},
+        {
+            "critical_by_tail": {"law": ["Cauchy", "Mixture(1)"], "shape": ["9x8x7x6"]},
+            "diagonal_threshold": {"nu": [3]},
+        },
     ),
 }
 
@@ -93,11 +104,33 @@ def test_a_sweep_is_collected_with_its_parameters(tmp_path):
     assert rows.groupby(["d", "replicates", "only"]).size().to_dict() == {(d, 3, "figure4"): 6 for d in (20, 24)}
     medians = rows.query("d == 24").groupby("estimator")["overlap"].median()
     assert collect(done, "claims")["statistic"].tolist() == [
-        f"median overlap {medians['robust_tensor_svd']:.2f}",
-        f"median overlap {medians['hosvd']:.2f} at ν = 2.2",
+        f"The median overlap is {medians['robust_tensor_svd']:.2f}",
+        rf"The median overlap is {medians['hosvd']:.2f} at $\nu = 2.2$",
     ]
     with pytest.raises(ValueError, match="d20.ipynb has no rows of 'figure5': it carries figure4, claims"):
         collect([tmp_path / "d20.ipynb"], "figure5")
+
+
+def test_a_sweep_of_the_weight_is_one_figure_whose_verdicts_pool_nothing(tmp_path):
+    done = run(
+        "06_pareto_noise", tmp_path, d=16, nu=2.5, xi="0.5,0.8,1.3", replicates=3, only="figure4,figure5", out="."
+    )
+    rows = collect(done, "figure4")
+    assert set(rows["xi"]) == {0.5, 0.8, 1.3}
+    assert set(collect(done, "figure5")["d"]) == {16}
+    medians = rows.query("estimator == 'robust_tensor_svd'").groupby("xi")["overlap"].median()
+    expected = ". ".join(f"For xi = {xi}: The median overlap is {median:.2f}" for xi, median in medians.items())
+    assert collect(done, "claims")["statistic"].iloc[0] == expected
+    width, height = Image.open(tmp_path / "figures/figure4.png").size
+    assert height < width
+
+
+def test_notebook_01_follows_an_edit_of_its_parameters_alone(tmp_path):
+    notebook = nbformat.read(paths.NOTEBOOKS / "01_phase_diagrams.ipynb", 4)
+    parameters, imports, table = [cell.source for cell in notebook.cells if cell.cell_type == "code"][:3]
+    edited = parameters.replace("alpha = 3", "alpha = inf").replace("d = 400", "d = 50")
+    notebook.cells = list(map(nbformat.v4.new_code_cell, [parameters, imports, edited, table]))
+    assert "For d = 50, α = inf and order 3" in text_of(run(notebook, tmp_path))
 
 
 def test_an_edit_in_the_same_kernel_shows(tmp_path):

@@ -74,6 +74,30 @@ MUTATIONS = {
         'return 2 * _at_least("noise_norm"', 'return 0.5 * _at_least("noise_norm"',
     ),
     "one_phase": ("Only the second phase in the unfolding's sine", "bounds.py", "n * (m + square)", "n * square"),
+    "lower_summit": (
+        "The worst of a search's summits for the best", "papers/power.py", "best = ranking[0]", "best = ranking[-1]",
+    ),
+    "theta_ninefold": (
+        "θ nine times too large", "papers/lepski.py",
+        "return math.sqrt(8 * math.log(self.size) /", "return 9 * math.sqrt(8 * math.log(self.size) /",
+    ),
+    "lowest_level": (
+        "Lepski's rule always takes its lowest level", "papers/lepski.py",
+        "enumerate(levels) if agrees(low))", "enumerate(levels))",
+    ),
+    "rare_failure": (
+        "A robust estimator that fails on one draw in eight", "papers/robust.py",
+        "        (image,) = contract(tensor, [*factors,",
+        "        factors = [np.roll(factor, int(partition.seeds[0] % 8 == 0)) for factor in factors]\n"
+        "        (image,) = contract(tensor, [*factors,",
+    ),
+    "heavier_pareto": (
+        "Pareto noise with heavier tails than it says", "noise.py", "out *= -1 / self.nu", "out *= -1.5 / self.nu",
+    ),
+    "no_large_entries": (
+        "Predictions that leave out the largest entries", "predictions/methods.py",
+        "        self._seed = ", "        self.large = np.full_like(self.large, self.bulk.mean)\n        self._seed = ",
+    ),
     "light_pareto": ("Pareto noise with light tails", "noise.py", "out *= -1 / self.nu", "out *= -1 / (8 * self.nu)"),
     "light_mixture": ("Mixture noise without its large entries", "noise.py", "out[rare] = magnitude", "out[rare] = 1"),
     "no_signs": (

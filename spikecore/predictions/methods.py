@@ -204,9 +204,8 @@ class Draws:
         return np.vstack([overlaps, np.abs(last)])
 
     def fit(self, weight: float) -> Array:
-        scored = Scored.of(self.noise.sample, weight, self.shape, self._rng("scores"))
-        is_learned = scored.margin > self._rng("evidence").standard_normal(self.count)
-        strength = weight / np.where(is_learned, scored.learned, scored.huber)
+        scored = Scored.of(self.noise.sample, weight, self.shape)
+        strength = np.full(self.count, weight / scored.search)
         start = np.zeros((len(self.shape), self.count))
         for first in range(len(self.shape)):
             found, columns = np.zeros(start.shape), self.entries / self.shape[first]

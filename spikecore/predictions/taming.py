@@ -13,8 +13,10 @@ from spikecore.papers.lepski import Scales
 from spikecore.predictions.tails import Squares
 
 _SAMPLED_ROWS, _MOST_GROUPS = 2**14, 64
-_SCORED_ENTRIES = 2**17
+_SCORED_ENTRIES = 2**15
 _ATOM = 0.05  # The share of equal values at which noise counts as discrete.
+_SPIKY = 20  # The kurtosis of the scores above which they are far from Gaussian.
+_CLEAR = 1.1  # Times the spectral threshold. From there Huber's score finds the signal, whatever the learned one does.
 
 
 class Truncated(NamedTuple):
@@ -57,36 +59,27 @@ class Truncated(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """The noise levels under Huber's score, under the one learned from the raw entries, and in the `final` fit.
+    """The noise levels under the score with which `fit` searches, and under that of its `final` fit."""
 
-    The learned score counts only if its `margin`, in standard errors, is positive.
-    """
-
-    huber: float
-    learned: float
+    search: float
     final: float
-    margin: float
 
     @classmethod
-    def of(cls, sample: Array, weight: float, shape: tuple[int, ...], rng: np.random.Generator) -> "Scored":
-        noise, root = sample[: min(max(math.prod(shape), 2**13), _SCORED_ENTRIES)], math.sqrt(math.prod(shape))
+    def of(cls, sample: Array, weight: float, shape: tuple[int, ...]) -> "Scored":
+        noise, root = sample[:_SCORED_ENTRIES], math.sqrt(math.prod(shape))
         if np.unique(noise, return_counts=True)[1].max() > _ATOM * len(noise):
             raise ValueError("there is no formula for fit in discrete noise, whose Fisher information is infinite")
-        pattern = rng.standard_normal((len(shape), len(noise))).prod(axis=0)
-        pattern /= math.sqrt(np.mean(pattern**2))
         tail = Tail.of(noise, 1e-6)
         huber = math.sqrt(Huber.tuned(noise, tail, 1e-6, 0.0).variance)
-        # Far above the threshold the signal would swamp the sample, and far below it vanish in the score's table.
-        size = min(max(weight / root, 1e-4 * huber), 0.3 * huber)
-        loss = Learned.tuned(values := noise + size * pattern, Tail.of(values, 1e-6), 0.0)
-        plus, minus = loss.psi(values), loss.psi(noise - size * pattern)
-        response = float(np.mean((plus - minus) * pattern)) / 2 / size
-        squares = (plus**2 + minus**2) / 2 + 1e-300
-        learned = min(math.sqrt(squares.mean()) / max(response, 1e-100), huber)
+        squares = (sharpest := Learned.tuned(noise, tail, 0.0)).psi(noise) ** 2
+        learned = min(math.sqrt(sharpest.variance), huber)
+        # A learned score is blurred by the fit's own error.
         final = min(math.sqrt(Learned.tuned(noise, tail, learned * math.sqrt(sum(shape)) / root).variance), huber)
-        if np.mean(squares**2) <= squares.mean() ** 2 * root ** (2 / len(shape)):
-            return cls(huber, learned, final, math.inf)
-        # With less than one large score in a fibre, `fit` measures the noise on the entries that carry the signal.
-        # That this evidence must pass the spectral threshold was seen in trials, and is not derived.
-        evidence = weight * response / math.sqrt(np.mean(squares * pattern**2))
-        return cls(huber, learned, final, evidence - math.sqrt(root))
+        if np.mean(squares**2) < _SPIKY * squares.mean() ** 2:
+            return cls(learned, final)
+        if learned * math.sqrt(sum(shape)) < weight < _CLEAR * huber * math.sqrt(max(root, *shape)):
+            raise ValueError(
+                "there is no formula for fit near its threshold in this noise: the density has an edge, so a few "
+                "entries hold most of the information. Ask for a weight at which robust_tensor_svd works too"
+            )
+        return cls(huber, final)

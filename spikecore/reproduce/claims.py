@@ -1,6 +1,7 @@
 """Declare a claim, and judge it by its rule and its control."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
@@ -13,12 +14,15 @@ from spikecore.reproduce.experiment import REGISTRY
 from spikecore.reproduce.plan import Plan
 from spikecore.reproduce.summaries import span, where
 
-Verdict: TypeAlias = Literal["supported", "supported after correction", "contradicted", "undecided at these sizes"]
+Verdict: TypeAlias = Literal[
+    "supported", "supported after correction", "contradicted", "undecided at these sizes", "undecided"
+]
 
 SUPPORTED: Verdict = "supported"
 CORRECTED: Verdict = "supported after correction"
 CONTRADICTED: Verdict = "contradicted"
 UNDECIDED: Verdict = "undecided at these sizes"
+OPEN: Verdict = "undecided"  # No larger run would settle it.
 
 # With fewer replicates than this, and than the experiment declares, missing a rule decides nothing.
 ENOUGH_REPLICATES = 20
@@ -46,7 +50,7 @@ class Evidence:
 
 
 class Control:
-    """The same rule, on a separate measurement in which one axis has another value."""
+    """The same rule with one thing changed: an axis of the measurement, or else a keyword of the rule's function."""
 
     def __init__(self, description: str, **change: Any) -> None:
         if len(change) != 1:
@@ -71,13 +75,19 @@ class Finding:
     why_undecided: str | None
     notebook: str | None
 
+    @property
+    def heading(self) -> str:
+        return f"{self.source}: {self.verdict}"
+
     def as_note(self) -> str:
-        why = f" ({self.why_undecided})" if self.why_undecided else ""
-        outcome = "It misses the rule" if self.control_failed else "It meets the rule too"
-        control = f" {outcome}: {self.control_statistic}." if self.control_statistic else ""
-        label = "Measured" if self.kind == "measured" else self.kind.capitalize()
-        parts = [f"**{self.source}: {self.verdict}**{why}. {self.statement}", f"*Rule:* {self.rule}"]
-        parts += [f"*{label}:* {self.statistic}.", f"*Control:* {self.control}{control}"]
+        why = f" It is undecided because {self.why_undecided}." if self.why_undecided else ""
+        outcome = "It misses the rule, as it should." if self.control_failed else "It meets the rule too."
+        control = f" {outcome} {self.control_statistic}." if self.control_statistic else ""
+        parts = [f"#### {self.heading}", f"{self.statistic}.{why}", f"*The claim.* {self.statement}"]
+        parts += [
+            f"*The rule{f' ({self.kind})' * (self.kind != 'measured')}.* {self.rule}",
+            f"*The control.* {self.control}{control}",
+        ]
         return "\n>\n".join(f"> {part}" for part in parts)
 
 
@@ -94,6 +104,7 @@ class Claim:
     kind: Literal["measured", "exact calculation", "evaluated proof"] = "measured"
     shows: Verdict = SUPPORTED
     asymptotic: bool = False
+    unstated: str | None = None
     held_out: range | None = None
 
     def plans(self, study: RowSource, *, control: bool = False) -> list[Plan]:
@@ -124,7 +135,9 @@ class Claim:
         tables = [study.table(plan) for plan in self.plans(study)]
         evidence, control = self.check(*tables), None
         if isinstance(self.control, Control):
-            control = self.check(*(study.table(plan) for plan in self.plans(study, control=True)))
+            axes = {axis for name in self.uses for axis in REGISTRY[name].axes}
+            keywords = {name: value for name, value in self.control.change.items() if name not in axes}
+            control = self.check(*map(study.table, self.plans(study, control=True)), **keywords)
         finding = self._finding(evidence.statistic, control)
         if evidence.holds:
             why = "the control passes too, so the check has no power here" if control and control.holds else None
@@ -132,6 +145,9 @@ class Claim:
         needed = [min(enough, REGISTRY[name].replicates) for name in self.uses]
         ample = all(table["replicate"].nunique() >= count for table, count in zip(tables, needed, strict=True))
         full_size = not tables or (study.profile == "paper" and ample)
+        if full_size and self.unstated:
+            why = f"our rule is not met, but the paper does not state {self.unstated}"
+            return dataclasses.replace(finding, verdict=OPEN, why_undecided=why)
         if full_size and self.shows != CONTRADICTED and not self.asymptotic:
             return dataclasses.replace(finding, verdict=CONTRADICTED)
         return dataclasses.replace(finding, why_undecided="the rule is not met, which at these sizes decides nothing")
@@ -140,15 +156,32 @@ class Claim:
         """Say what the reader's rows show: the rule's own statistic if they have its cells, or else their medians."""
         whole = {name: study.table(study.plan(name)) for name in self.uses}
         tables = [where(whole[name], **_axes_of(name, part)) for name, part in self.uses.items()]
-        statistic = "; ".join(_medians(name, table) for name, table in whole.items())
+        statistic = ". ".join(_medians(name, table) for name, table in whole.items())
         why = "this run is not on the grid that the rule was written for"
         if all(len(table) for table in tables):
             try:
                 with np.errstate(all="ignore"):
-                    statistic = self.check(*tables).statistic
+                    statistic = self._for_each_setting(tables)
             except (LookupError, ValueError):
                 why = "this run lacks cells that the rule reads"
         return dataclasses.replace(self._finding(statistic, None), why_undecided=why)
+
+    def _for_each_setting(self, tables: list[pd.DataFrame]) -> str:
+        """The rule would pool the values of an axis that it expects to have only one."""
+        swept = {
+            axis: table[axis].unique()
+            for name, table in zip(self.uses, tables, strict=True)
+            for axis, usual in REGISTRY[name].declared.items()
+            if len(usual) == 1 < table[axis].nunique() and axis not in self.uses[name]
+        }
+        sentences = []
+        for values in itertools.product(*swept.values()):
+            setting = dict(zip(swept, values, strict=True))
+            parts = [where(table, **{axis: setting[axis] for axis in setting if axis in table}) for table in tables]
+            if all(len(part) for part in parts):
+                label = ", ".join(f"{axis} = {value}" for axis, value in setting.items())
+                sentences.append(f"For {label}: " * bool(label) + self.check(*parts).statistic)
+        return ". ".join(sentences)
 
     def _finding(self, statistic: str, control: Evidence | None) -> Finding:
         name = declared_name(self.check.__name__)
@@ -165,9 +198,9 @@ def _axes_of(name: str, part: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _medians(name: str, table: pd.DataFrame) -> str:
-    experiment = REGISTRY[name]
-    measure = experiment.measures[0]
-    return f"median {measure} {span(table.groupby(list(experiment.axes))[measure].median())} over the cells of {name}"
+    measure = REGISTRY[name].measures[0]
+    medians = table.groupby(list(REGISTRY[name].axes))[measure].median()
+    return f"Over the cells of {name}, the median {measure} is {span(medians)}"
 
 
 def claim(**description: Any) -> Callable[[Callable[..., Evidence]], Callable[..., Evidence]]:
@@ -187,6 +220,8 @@ def claim(**description: Any) -> Callable[[Callable[..., Evidence]], Callable[..
         The verdict that meeting the rule establishes; by default "supported".
     asymptotic : bool, optional
         The rule fits an exponent to small sizes, so a miss leaves the claim undecided.
+    unstated : str, optional
+        What the rule had to choose because the paper does not say. A miss then leaves the claim undecided.
     held_out : range, optional
         The replicates to judge at base seed 0, if the others were seen before the rule was written.
     """

@@ -12,12 +12,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, NullLocator
 
-from spikecore.reproduce.style import LOOKS, PALETTE, Look
+from spikecore.reproduce.style import LOOKS, PALETTE, Look, is_journal
 
 BOXES = "boxes: quartiles, whiskers: 5% and 95%"
 BANDS = "medians, with quartiles shaded"
 BARS = "means, with 95% intervals"
 _PAGE_WIDTH = 7.2
+_ONE_COLUMN, _TWO_COLUMNS = 3.4, 7.0  # Of a journal, in inches.
 
 
 def panels(
@@ -28,6 +29,9 @@ def panels(
     rows = -(-count // columns)
     scale = plt.rcParams["figure.figsize"][0] / _PAGE_WIDTH
     figsize = (scale * max(size[0] * columns, _PAGE_WIDTH), scale * (size[1] * rows + 1))
+    if is_journal():
+        width = _ONE_COLUMN if columns == 1 and size[0] <= _PAGE_WIDTH else _TWO_COLUMNS
+        figsize = (width, min(max(size[1] * width / (size[0] * columns), 1.5), 2.3) * rows + 0.7)
     figure, grid = plt.subplots(rows, columns, figsize=figsize, squeeze=False, **options)
     for spare in grid.flat[count:]:
         spare.remove()
@@ -38,14 +42,19 @@ def finish(figure: Figure, title: str, note: str = "", rows: pd.DataFrame | None
     """Add the title, a line with the sizes, the replicate count and the kind of spread, and one legend."""
     if rows is not None:
         note = f"{rows['replicate'].nunique():,} replicates; {note}"
-    figure.suptitle(f"{title}\n{note}" if note else title)
+    if not is_journal():  # There the caption has it.
+        figure.suptitle(f"{title}\n{note}" if note else title)
     handles: dict[str, Any] = {}
     for ax in figure.axes:
         if ax.get_legend() is None:
             found, labels = ax.get_legend_handles_labels()
             handles |= dict(zip(labels, found, strict=True))
     if handles:
-        figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=across)
+        for columns in range(across, 0, -1):  # As many as fit.
+            legend = figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+            if columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+                break
+            legend.remove()
 
 
 def _series(rows: pd.DataFrame, by: str | None) -> list[tuple[Look, pd.DataFrame]]:
@@ -61,13 +70,14 @@ def _series(rows: pd.DataFrame, by: str | None) -> list[tuple[Look, pd.DataFrame
     return series
 
 
-def boxes(ax: Axes, rows: pd.DataFrame, x: str, y: str, by: str = "estimator") -> None:
-    """One box for each value of `by` at each value of `x`, with the median marked so that thin boxes show."""
-    series, levels = _series(rows, by), list(rows[x].unique())
+def boxes(ax: Axes, rows: pd.DataFrame, x: str, y: str, by: str = "estimator") -> dict[tuple[Any, Any], float]:
+    """One box for each value of `by` at each value of `x`, with its median marked. Return where each stands."""
+    series, levels, places = _series(rows, by), list(rows[x].unique()), dict[tuple[Any, Any], float]()
     width = 0.8 / len(series)
     for index, (look, group) in enumerate(series):
         samples = [group.loc[group[x] == level, y] for level in levels]
         positions = np.arange(len(levels)) + width * (index + 0.5) - 0.4
+        places |= {(group[by].iloc[0], level): place for level, place in zip(levels, positions, strict=True)}
         _draw_boxes(ax, samples, positions, 0.85 * width, look.colour, "vertical")
         ax.plot(
             positions,
@@ -81,6 +91,7 @@ def boxes(ax: Axes, rows: pd.DataFrame, x: str, y: str, by: str = "estimator") -
         )
     ax.set_xticks(range(len(levels)), [level if isinstance(level, str) else f"{level:g}" for level in levels])
     ax.grid(axis="x", visible=False)
+    return places
 
 
 def ladder(ax: Axes, rows: pd.DataFrame, value: str) -> None:

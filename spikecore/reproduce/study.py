@@ -61,7 +61,7 @@ class Study:
         For each experiment, the parameters to change.
     only : names, optional
         The figures or experiments that are wanted. By default, all.
-    theme : "page" or "slides"
+    theme : "page", "slides" or "journal"
         The look of the figures.
     """
 
@@ -90,6 +90,10 @@ class Study:
         for name, grid in grids.items():
             require_known("experiment", name, REGISTRY.names())
             self._grids[name] = dict(grid)
+        if profile == "quick" and get_ipython():
+            say(
+                "**This run is at small sizes.** The text describes the results at the papers' sizes, which may differ."
+            )
         self._given = {name: dict(grid) for name, grid in self._grids.items()}
 
     def vary(self, *names: str, **parameters: Any) -> None:

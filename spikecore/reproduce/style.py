@@ -60,13 +60,18 @@ LOOKS = {
 }
 
 
-# For a projector: larger type and heavier lines, on panels that grow by less.
-_THEMES = {"page": (1.0, 110), "slides": (1.5, 130)}
+# The scale of type and lines, and the dots to an inch. A projector needs larger type; a journal's is 8 points.
+_THEMES = {"page": (1.0, 110), "slides": (1.5, 130), "journal": (0.84, 300)}
+_applied = ["page"]
+
+
+def is_journal() -> bool:
+    return _applied[0] == "journal"
 
 
 def apply(theme: str = "page") -> None:
     require_known("theme", theme, _THEMES)
-    scale, dpi = _THEMES[theme]
+    _applied[0], (scale, dpi) = theme, _THEMES[theme]
     mpl.rcParams.update(
         {
             "axes.grid": True,
@@ -83,6 +88,7 @@ def apply(theme: str = "page") -> None:
             "legend.frameon": False,
             "lines.linewidth": 1.4 * scale,
             "lines.markersize": 4.5 * scale,
+            "pdf.fonttype": 42,  # TrueType, which publishers ask for.
             "savefig.dpi": dpi,
             "figure.figsize": (7.2 * scale**0.75, 3.9 * scale**0.75),
         }

@@ -94,32 +94,32 @@ def run(arguments: Namespace) -> None:
     parameters = {"profile": arguments.profile, "out": str(out), "theme": arguments.theme}
     index = _publish(selection, parameters | {"grids": json.dumps(grids) if grids else None}, folder, jobs)
     if arguments.profile == "quick":
-        print("These figures and verdicts come from small sizes; --profile paper gives the papers' sizes.")
+        print("The figures and the notebooks are at small sizes. The pages set them beside the papers' sizes.")
     print(f"Figures: {out / 'figures'}\nPages:   {index}")
 
 
 def _publish(selection: dict[str, list[str]], parameters: dict[str, Any], folder: Path, jobs: int | None) -> Path:
     from spikecore.reproduce.publishing import files, pages
 
-    count, written = jobs or joblib.cpu_count(), {}
+    count, runs, failures = jobs or joblib.cpu_count(), {}, []
+    is_varied = bool(parameters["grids"]) or parameters["theme"] != "page"
     # Never in this process, where nbclient would take Ctrl-C for itself.
     pool = workers.pool(max(count, 2), pre_dispatch=count, batch_size=1)
-    runs = pool(joblib.delayed(_page)(name, parameters | {"only": only or None}) for name, only in selection.items())
-    failures = []
-    for name, notebook, page, failure in progress_bar.track(runs, "notebooks", len(selection), "notebook"):
+    done = pool(
+        joblib.delayed(_executed)(name, parameters | {"only": only or None}) for name, only in selection.items()
+    )
+    for name, notebook, failure in progress_bar.track(done, "notebooks", len(selection), "notebook"):
         target = files.place_notebook(folder / "notebooks" / f"{name}.ipynb", notebook)
-        written[name] = files.place_page(folder / "notebooks" / f"{name}.html", page).name, target.name
+        runs[name] = pages.Run(notebook, target.name, is_varied)
         failures += [f"{target} {failure}"] if failure else []
     if failures:
         raise ValueError(failures[0])
-    pages.write_manual(folder)
-    return pages.write_index(folder, parameters["profile"], written)
+    return pages.write(folder, parameters["profile"], runs)
 
 
-def _page(name: str, parameters: dict[str, Any]) -> tuple[str, Any, str, str | None]:
+def _executed(name: str, parameters: dict[str, Any]) -> tuple[str, Any, str | None]:
     from spikecore.reproduce.execution import notebook_run
-    from spikecore.reproduce.publishing import pages
 
     notebook, failure = notebook_run.execute(paths.NOTEBOOKS / f"{name}.ipynb", parameters)
     notebook_run.settle(notebook, {key: value for key, value in parameters.items() if key != "out"})
-    return name, notebook, pages.render(notebook, outline(name).title), failure.account if failure else None
+    return name, notebook, failure.account if failure else None

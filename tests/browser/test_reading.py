@@ -1,4 +1,4 @@
-"""The notebooks as a reader sees them. `make browser` runs this."""
+"""The notebooks and the pages as a reader sees them. `make browser` runs this."""
 
 import json
 import os
@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from spikecore.reproduce import collect, paths
+from spikecore.reproduce.publishing import pages
 
 
 @pytest.fixture(scope="module")
@@ -45,12 +46,28 @@ def lab(tmp_path_factory):
             server.terminate()
 
 
-@pytest.mark.parametrize("name", ["03_tensor_svd", "06_pareto_noise"])
-def test_verdicts_show_as_text(name, browser, lab):
+@pytest.mark.parametrize("name", paths.notebook_names())
+def test_jupyterlab_shows_verdicts_as_text_and_typesets_every_formula(name, browser, lab):
     # JupyterLab draws only the cells that are in view.
-    page = browser.new_page(viewport={"width": 1200, "height": 16000})
+    page = browser.new_page(viewport={"width": 1200, "height": 30000})
     page.goto(lab.format(name))
-    for finding in collect(paths.NOTEBOOKS / f"{name}.ipynb", "claims").itertuples():
-        expect(page.get_by_text(f"{finding.source}: {finding.verdict}")).to_be_visible(timeout=60_000)
-    assert page.locator(".jp-RenderedJSON").count() == 0
+    expect(page.locator(".jp-Notebook h1")).to_be_visible(timeout=60_000)
+    for finding in collect(paths.NOTEBOOKS / "00_start_here.ipynb", "claims").query("notebook == @name").itertuples():
+        expect(page.locator(".jp-Notebook").get_by_text(f"{finding.source}: {finding.verdict}")).to_be_visible(
+            timeout=60_000
+        )
+    expect(page.locator(".jp-RenderedMarkdown", has_text="$")).to_have_count(0, timeout=60_000)
+    assert page.locator(".jp-RenderedJSON, mjx-merror").count() == 0
     page.close()
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_every_page_fits_its_window_and_needs_no_network(width, browser, tmp_path):
+    site, page, requests = pages.write(tmp_path, "paper", {}).parent, browser.new_page(), []
+    page.set_viewport_size({"width": width, "height": 800})
+    page.on("request", lambda request: requests.append(request.url))
+    for file in sorted(site.rglob("*.html")):
+        page.goto(file.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, file.name
+        assert page.evaluate("document.fonts.load('1em formulas').then(found => found.length)") == 1
+    assert [url for url in requests if not url.startswith(("file:", "data:"))] == []
