@@ -53,7 +53,10 @@ def functions_of(module, names):
     return [f for name in names if inspect.isfunction(f := getattr(module, name)) and not name.startswith("_")]
 
 
-PUBLIC = {*functions_of(sc, sc.__all__), *functions_of(sc.bounds, dir(sc.bounds))}
+PUBLIC = {
+    *functions_of(sc, sc.__all__),
+    *(f for f in functions_of(sc.bounds, dir(sc.bounds)) if "bounds" in f.__module__),
+}
 PUBLIC |= {*functions_of(reproduce, reproduce.__all__)}
 
 

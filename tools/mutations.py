@@ -75,7 +75,7 @@ MUTATIONS = {
     ),
     "one_phase": ("Only the second phase in the unfolding's sine", "bounds.py", "n * (m + square)", "n * square"),
     "lower_summit": (
-        "The worst of a search's summits for the best", "papers/power.py", "best = ranking[0]", "best = ranking[-1]",
+        "The worst of a search's summits for the best", "papers/power.py", "argsort(-values,", "argsort(values,",
     ),
     "theta_ninefold": (
         "θ nine times too large", "papers/lepski.py",
@@ -109,7 +109,9 @@ MUTATIONS = {
 
 def clauses_here(names: list[str], out: Path) -> dict[str, list[bool]]:
     # At Figure 4's quick size, least squares on one half of the tensor often escapes the largest entry.
-    study = Study("quick", out, grids={"figure4": {"d": 200, "nu": [2.1, 4], "replicates": 9}})
+    grids = {"figure4": {"d": 200, "nu": [2.1, 4], "replicates": 9}}
+    # An exponent needs more sizes and draws than the quick profile has.
+    study = Study("quick", out, grids=grids | {"diagonal_threshold": {"d": [40, 80, 160], "replicates": 100}})
     return {name: CLAIMS[name].check(*map(study.table, CLAIMS[name].plans(study))).clauses for name in names}
 
 

@@ -31,7 +31,7 @@ def panels(
     figsize = (scale * max(size[0] * columns, _PAGE_WIDTH), scale * (size[1] * rows + 1))
     if is_journal():
         width = _ONE_COLUMN if columns == 1 and size[0] <= _PAGE_WIDTH else _TWO_COLUMNS
-        figsize = (width, min(max(size[1] * width / (size[0] * columns), 1.5), 2.3) * rows + 0.7)
+        figsize = (width, min(max(size[1] * width / (size[0] * columns), 1.9), 2.3) * rows + 0.7)
     figure, grid = plt.subplots(rows, columns, figsize=figsize, squeeze=False, **options)
     for spare in grid.flat[count:]:
         spare.remove()

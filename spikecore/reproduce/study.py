@@ -154,7 +154,7 @@ class Study:
                 raise AssertionError(f"{plan.experiment.name} no longer gives its stored rows: {found}")
             checked += len(keys)
         if checked:
-            say(f"*{checked} stored rows were computed again just now, and agree.*")
+            say(f"*{checked} stored measurements were computed again just now, and agree.*")
 
     def show(self, figure: Figure, name: str) -> None:
         """Show a figure that is wanted, and save it as PNG and PDF if there is a place for it."""

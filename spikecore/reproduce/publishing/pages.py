@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cache
-from importlib import resources
+from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -83,7 +83,8 @@ def write(folder: Path, profile: str, runs: Mapping[str, Run]) -> Path:
             context |= {"run": run, "small": _figures(run.notebook.cells) if is_small else {}}
         written = files.place_page(folder / entry.address, render(shown, entry.title.replace("`", ""), **context))
         addresses[entry] = f"{entry.folder}/{written.name}"
-    files.place(folder / "static" / _FONT, (resources.files("ziamath.fonts") / _FONT).read_bytes(), lambda old: True)
+    font = Path(str(metadata.distribution("ziamath").locate_file(f"ziamath/fonts/{_FONT}")))
+    files.place(folder / "static" / _FONT, font.read_bytes(), lambda old: True)
     figures = _figures(cell for name in paths.notebook_names() for cell in _saved(name).cells)
     front = _TEMPLATES.get_template("front.html.j2")
     context = {"root": "", "entries": entries, "after": entries[0], "addresses": addresses, "figures": figures}

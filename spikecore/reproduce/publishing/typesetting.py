@@ -21,7 +21,9 @@ def _formula(latex: str, display: str) -> str:
     converted = latex2mathml.converter.convert(latex, display=display)
     converted = re.sub(r">\\([{}])</mo>", r">\1</mo>", converted)
     converted = re.sub(
-        r"<mo>(&#x02016;|&#x0007C;|&#x0002F;|/)</mo>", r'<mo lspace="0" rspace="0" stretchy="false">\1</mo>', converted
+        r'<mo(?: stretchy="false")?>(&#x02016;|&#x0007C;|&#x0002F;|/)</mo>',
+        r'<mo lspace="0" rspace="0" stretchy="false">\1</mo>',
+        converted,
     )
     return re.sub(r"<mi>([a-z]{2,})</mi>", r'<mo lspace="0.17em" rspace="0.17em">\1</mo>', converted)
 
@@ -32,6 +34,10 @@ class _Renderer(IPythonRenderer):
 
     def block_math(self, body: str) -> str:
         return f'<span class="formula">{_formula(body, "block")}</span>'
+
+    def block_quote(self, text: str) -> str:
+        kind = ' class="ours"' * text.startswith("<p><strong>Our ")
+        return f"<blockquote{kind}>\n{text}</blockquote>\n"
 
     def heading(self, text: str, level: int, **attributes: Any) -> str:
         return f'<h{level} id="{slug(Markup(text).striptags())}">{text}</h{level}>\n'
