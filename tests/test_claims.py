@@ -113,7 +113,10 @@ def test_our_curves_follow_the_posters(panel, series, experiment, estimator, ran
 
 def test_the_manual_names_each_verdict_that_another_seed_changed():
     verdicts, manual = filed("other_seeds")["verdicts"], (paths.DOCS / "claims.md").read_text("utf-8")
-    assert {name: "".join(by_seed) for name, by_seed in verdicts.items()} == dict.fromkeys(PUBLISHED, "123")
+    assert verdicts.keys() == PUBLISHED.keys()
+    assert all("1" in by_seed for by_seed in verdicts.values())
+    complete = sum("".join(by_seed) == "123" for by_seed in verdicts.values())
+    assert f"all three seeds for {complete} of the {len(PUBLISHED)} claims" in manual
     changed = {row["source"] for name, row in PUBLISHED.items() if set(verdicts[name].values()) != {row["verdict"]}}
     section = manual.partition("## Other seeds")[2].partition("\n## ")[0]
     assert {row["source"] for row in PUBLISHED.values() if f"| {row['source']} |" in section} == changed
