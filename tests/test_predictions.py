@@ -20,6 +20,9 @@ GAUSSIAN = sc.noise.Gaussian()
 
 
 class Own(sc.noise.Law):
+    def __repr__(self):
+        return "Own()"
+
     def __init__(self, law):
         self.law = law
 
