@@ -16,7 +16,7 @@ from spikecore.core.singular import left_singular
 from spikecore.core.tensor import as_real_array, as_tensor
 from spikecore.fitting.estimators import AmbiguityWarning, NoSignalWarning
 from spikecore.fitting.losses import LossName
-from spikecore.fitting.restoration import restore
+from spikecore.fitting.tucker.estimate import estimate
 from spikecore.papers.convex.penalties import least_risk_penalty, suggested_penalty
 from spikecore.papers.convex.projections import Projections
 from spikecore.papers.convex.splitting import WORKSPACE, solve
@@ -41,7 +41,7 @@ class Denoised:
         if nothing stood out of the noise and `tensor` is zero.
     objective : float
         What was minimised. For the poster's problem, ``1/2 |Y - tensor|**2 + penalty * norm(tensor)``. Otherwise the
-        sum of the loss before shrinking, scaled like half a sum of squares.
+        sum of the loss over the residuals, scaled like half a sum of squares.
     gap : float
         The duality gap divided by `objective`: the minimum is at least ``objective * (1 - gap)``. NaN if the
         problem is not convex.
@@ -91,9 +91,9 @@ def denoise(
 ) -> Denoised:
     """Recover a low-rank tensor from noise.
 
-    With no `penalty`, this is our own estimator: a robust Tucker model whose ranks and shrinkage are chosen from the
-    data. It takes heavy tails, outliers, uneven noise and gaps. With a `penalty`, it solves Zheng and Tomioka's
-    problem for Gaussian noise, and minimises ``1/2 |Y - X|**2 + penalty * norm(X)``.
+    With no `penalty`, this is our own estimator: the posterior mean of a Tucker model whose priors and noise are
+    learned from the data. It takes heavy tails, outliers, uneven noise and gaps. With a `penalty`, it solves Zheng and
+    Tomioka's problem for Gaussian noise, and minimises ``1/2 |Y - X|**2 + penalty * norm(X)``.
 
     Parameters
     ----------
@@ -103,7 +103,8 @@ def denoise(
         Zheng and Tomioka's norm; the least sum of nuclear norms over decompositions with one term a mode; or
         the sum of the nuclear norms of all unfoldings. The last two always ask for the convex problem.
     rank : int or sequence of int, optional
-        The number of directions in each mode, the poster's H. By default, as many as stand above the noise.
+        The number of directions in each mode, the poster's H. By default, as many as the data support. Our own
+        estimator shrinks those without evidence to nothing.
     penalty : float or "suggested", optional
         "suggested" is the poster's ``sigma * (max_k(sqrt(n_k) + sqrt(H**(K - 1))) + sqrt(2 log K))``. If `norm` or
         `subspaces` asks for the convex problem without one, it is chosen by Stein's unbiased risk estimate.
@@ -126,7 +127,7 @@ def denoise(
     NoSignalWarning
         If our estimator finds nothing of low rank, and returns zeros.
     AmbiguityWarning
-        If what it removes has structure, or if the observed entries cannot support the ranks.
+        If nearly nothing was removed, or if the data are too few to tell the signal from the noise.
 
     Notes
     -----
@@ -152,17 +153,13 @@ def denoise(
     if penalty is not None or norm != "subspace" or bases is not None:
         result = _convex(Y, norm, ranks, bases, penalty, sigma, tol, max_iter)
     else:
-        ours = restore(array, mask, ranks, sigma, max_iter)
+        ours = estimate(array, mask, ranks, sigma, max_iter)
         result = Denoised(
             ours.tensor, ours.objective, math.nan, 0.0, ours.sigma, ours.ranks, ours.bases, ours.converged,
             ours.n_iter, ours.loss, labels,
         )  # fmt: skip
-        if ours.doubtful:
-            message = "most of Y was taken for noise, but it has structure whose rank is too high to tell from noise"
-            warnings.warn(message, AmbiguityWarning, 2)
-        if ours.wild:
-            message = "some gaps are filled far outside the range of Y, whose entries cannot support these ranks"
-            warnings.warn(message, AmbiguityWarning, 2)
+        if ours.doubt:
+            warnings.warn(ours.doubt, AmbiguityWarning, 2)
     if result.loss == "none":
         message = "nothing of low rank stands out in Y, so the result is zero: Y is noise, or cannot be told from it"
         warnings.warn(message, NoSignalWarning, 2)
@@ -189,7 +186,7 @@ def _convex(
     if norm != "subspace":
         require_memory(f"the {norm} norm on shape {tensor.shape}", 8 * WORKSPACE * tensor.ndim * tensor.size)
     if (norm == "subspace" and ranks is None) or (sigma is None and not given):
-        survey = restore(tensor.array, None, None, sigma, max_iter)
+        survey = estimate(tensor.array, None, None, sigma, max_iter)
         sigma = sigma or survey.sigma
         ranks = ranks or (tuple(max(count, 1) for count in survey.ranks) if norm == "subspace" else None)
     if ranks and bases is None:
@@ -202,10 +199,10 @@ def _convex(
         weight = weight if penalty else least_risk_penalty(data, level, overlapped=norm == "overlapped")
     solution = solve(data, weight, overlapped=norm == "overlapped", tol=tol, max_iter=max_iter)
     with np.errstate(over="ignore", under="ignore"):
-        estimate = np.ldexp(solution.estimate, tensor.exponent) if tensor.exponent else solution.estimate
+        denoised = np.ldexp(solution.estimate, tensor.exponent) if tensor.exponent else solution.estimate
         objective = float(np.ldexp(solution.objective, 2 * tensor.exponent))
     return Denoised(
-        estimate, objective, solution.gap, tensor.to_user_units(weight), sigma, ranks, tuple(bases) if bases else None,
+        denoised, objective, solution.gap, tensor.to_user_units(weight), sigma, ranks, tuple(bases) if bases else None,
         solution.gap <= tol, solution.n_iter, "squares", Labels.of(Y, tensor.shape),
     )  # fmt: skip
 

@@ -19,7 +19,6 @@ from spikecore.fitting.rows import solve_rows
 from spikecore.fitting.scales import growth_rate, slice_scales
 from spikecore.fitting.solver import minimise
 from spikecore.fitting.tail import Tail
-from spikecore.fitting.tucker import Tucker
 
 shapes = st.lists(st.integers(3, 6), min_size=2, max_size=4).map(tuple)
 seeds = st.integers(0, 999)
@@ -32,14 +31,8 @@ def random_cp(shape, rank, rng, nonnegative=False):
     )
 
 
-def random_tucker(shape, rank, rng):
-    return Tucker.of(rng.standard_normal([rank] * len(shape)), [rng.standard_normal((size, rank)) for size in shape])
-
-
 def dense(model):
-    if isinstance(model, CP):
-        return tl.cp_to_tensor((model.weights, model.factors))
-    return tl.tucker_to_tensor((model.core, model.bases))
+    return tl.cp_to_tensor((model.weights, model.factors))
 
 
 def data_of(X):
@@ -121,11 +114,10 @@ def test_scales_are_found_and_not_invented():
     assert growth_rate(entries.values * (1 + 0.2 * fitted), fitted, 0) == pytest.approx(0.2, rel=0.4)
 
 
-@pytest.mark.parametrize("make", [random_cp, random_tucker])
 @given(shape=shapes, seed=seeds)
-def test_models_predict_as_tensorly_does(make, shape, seed):
+def test_models_predict_as_tensorly_does(shape, seed):
     rng = np.random.default_rng(seed)
-    model, scales = make(shape, 2, rng), [rng.uniform(1, 2, size) for size in shape]
+    model, scales = random_cp(shape, 2, rng), [rng.uniform(1, 2, size) for size in shape]
     box, data = tuple(slice(1, size) for size in shape), data_of(dense(model))
     np.testing.assert_allclose(model.predictor(np.dtype(float))(box), dense(model)[box], atol=1e-12)
     np.testing.assert_allclose(model.at(data.many), data.many.values, atol=1e-12)
@@ -169,12 +161,12 @@ def test_nonnegative_rows_match_scipy(seed):
     np.testing.assert_allclose(rows[0], optimize.nnls(design, target)[0], atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["cp", "nonnegative", "tucker"])
+@pytest.mark.parametrize("kind", ["cp", "nonnegative"])
 @pytest.mark.parametrize("tune", [tuning.pilot, tuning.gentle, tuning.efficient])
 @pytest.mark.parametrize("missing", [0, 0.3])
 def test_the_objective_is_as_stated_and_never_rises(kind, tune, missing):
     rng, shape = np.random.default_rng(0), (18, 20, 22)
-    truth = random_tucker(shape, 2, rng) if kind == "tucker" else random_cp(shape, 2, rng, kind == "nonnegative")
+    truth = random_cp(shape, 2, rng, kind == "nonnegative")
     spread = (1 + np.abs(dense(truth))) * np.exp(rng.uniform(-1, 1, 22))
     X = np.where(rng.random(shape) < missing, np.nan, dense(truth) + 0.2 * spread * rng.standard_cauchy(shape))
     objective = tune(data_of(X), truth, None)
@@ -188,6 +180,6 @@ def test_the_objective_is_as_stated_and_never_rises(kind, tune, missing):
     loss = replace(loss, cap=np.minimum(loss.cap, objective.gross / scale / widening))
     centred = np.nan_to_num((X - dense(solution.model)) / scale / widening - loss.centre)
     rho = loss._within_cap(centred.clip(-loss.cap, loss.cap))[0]
-    cost = 0 if kind == "tucker" else objective.penalty / 2 * np.abs(solution.whitened.weights).sum()
+    cost = objective.penalty / 2 * np.abs(solution.whitened.weights).sum()
     expected = np.sum(widening**2 * rho, where=~np.isnan(X)) / loss.slope + cost
     assert solution.values[-1] == pytest.approx(expected, rel=1e-6)

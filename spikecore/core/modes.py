@@ -31,6 +31,14 @@ def multiply_all(tensor: Array, matrices: Sequence[Array | None], skip: Sequence
     return tensor
 
 
+def slice_sums(tensor: Array, mode: int) -> Array:
+    """The sum of each slice, in double precision. A product with ones is several times faster than `sum`."""
+    before, size = math.prod(tensor.shape[:mode]), tensor.shape[mode]
+    if (after := tensor.size // (before * size)) == 1:
+        return (np.ones(before, tensor.dtype) @ tensor.reshape(before, size)).astype(float)
+    return (tensor.reshape(-1, after) @ np.ones(after, tensor.dtype)).reshape(before, size).sum(axis=0, dtype=float)
+
+
 def singular_values(tensor: Array, mode: int, *, precise: bool) -> Array:
     """Those of the unfolding. Through the Gram matrix, values below 1e-8 of the largest are rounding."""
     matrix = unfold(tensor, mode)

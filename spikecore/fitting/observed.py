@@ -205,7 +205,7 @@ def observe(array: Array, mask: Array | None, rng: np.random.Generator, name: st
     if mask is not None or not 0 < largest < math.inf or not data.few.values.all():
         data, largest = _census(data, name)
     magnitudes = np.abs(data.few.values[data.few.values != 0])
-    typical = float(np.quantile(magnitudes, 0.5, method="lower")) if magnitudes.size else largest
+    typical = float(np.quantile(magnitudes, 0.8, method="lower")) if magnitudes.size else largest
     # Most data need no change of units, and are then read without a copy.
     return data if 1e-5 < typical < 1e5 and largest < _LARGEST else replace(data, unit=typical, capped=True)
 

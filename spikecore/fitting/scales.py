@@ -53,6 +53,12 @@ def slice_scales(shape: tuple[int, ...], entries: Entries, residuals: Array, lev
     return [np.exp(log - np.median(log)) for log in logs] if any(log.any() for log in logs) else None
 
 
+def has_a_noisy_slice(index: Array, clean: Array) -> bool:
+    """Whether some slice has clearly more large residuals than ordinary ones."""
+    counts = np.bincount(index)
+    return bool(np.any(2 * np.bincount(index, ~clean) - counts > 3 * np.sqrt(counts)))
+
+
 def growth_rate(residuals: Array, fitted: Array, rounding: float) -> float:
     """The b for which the residuals' size best follows ``1 + b |fitted|``; 0 unless that beats chance."""
     sizes, levels = np.abs(residuals), np.abs(fitted)

@@ -12,7 +12,7 @@ from spikecore.core.options import Array
 from spikecore.fitting.losses import Gentle, Huber, Learned
 from spikecore.fitting.objective import M, Model, Objective
 from spikecore.fitting.observed import Data, Entries
-from spikecore.fitting.scales import growth_rate, slice_scales
+from spikecore.fitting.scales import growth_rate, has_a_noisy_slice, slice_scales
 from spikecore.fitting.solver import Solution, minimise
 from spikecore.fitting.tail import Tail, spread
 
@@ -65,7 +65,7 @@ class Residuals:
         everything = cls(data, model, entries, fitted, values, leverage)
         # Gross errors do not follow the noise's scale, so they are found first, unless they are whole noisy slices.
         clean = np.abs(values) <= (gross := Tail.of(values, everything.floor(values)).gross)
-        if clean.all() or any(_has_a_noisy_slice(index, clean) for index in entries.indices):
+        if clean.all() or any(has_a_noisy_slice(index, clean) for index in entries.indices):
             return everything
         return cls(
             data, model, entries[clean], fitted[clean], values[clean], leverage[clean], gross, float(clean.mean())
@@ -107,12 +107,6 @@ class Residuals:
             loss, gross = replace(loss, cap=min(loss.cap, gross), gross=min(loss.gross, gross)), math.inf
         objective = Objective(self.data, loss, scales, growth, None, gross, max(variance, self.rounding**2))
         return replace(objective, reference=objective.whiten(self.model)) if growth else objective
-
-
-def _has_a_noisy_slice(index: Array, clean: Array) -> bool:
-    """Whether some slice has clearly more large residuals than ordinary ones."""
-    counts = np.bincount(index)
-    return bool(np.any(2 * np.bincount(index, ~clean) - counts > 3 * np.sqrt(counts)))
 
 
 def squares(data: Data, model: Model, before: Objective | None) -> Objective:

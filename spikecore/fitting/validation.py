@@ -38,14 +38,6 @@ def held_out_errors(judge: Objective, models: Sequence[Model]) -> list[float]:
     return [judge.data.unit * math.sqrt(np.mean(error**2)) if error.size else math.nan for error in errors]
 
 
-def held_out_variance(objective: Objective, whitened: Model) -> float:
-    """That of the pulls, where the model cannot have absorbed any of the noise."""
-    if objective.data.held_out is None:
-        return 0.0
-    pulls = objective.at(whitened, objective.data.held_out).pulls / objective.loss.slope
-    return float(np.mean(pulls**2)) if pulls.size else 0.0
-
-
 def _ordinary(judge: Objective, model: Model) -> Entries:
     """The held-out entries but for the gross errors."""
     assert judge.data.held_out is not None
