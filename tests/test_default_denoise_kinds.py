@@ -140,3 +140,11 @@ def test_smooth_loadings_are_found_better_than_shuffled_ones(seed):
         np.ix_(*map(np.random.default_rng(seed).permutation, truth.shape)),
     )
     assert error(unwarned(Y).tensor, truth) < 0.8 * error(unwarned(Y[order]).tensor, truth[order])
+
+
+@pytest.mark.parametrize("shape", [(4, 3, 3000), (2000, 6)])
+def test_a_long_mode_does_not_take_the_noise_for_loadings(seed, shape):
+    truth = planted.tucker(shape, [2] * len(shape), 800, seed)
+    out = sc.denoise(truth + planted.noise(shape, seed))
+    assert out.rank == (2,) * len(shape)
+    assert out.sigma == pytest.approx(1, rel=0.05)

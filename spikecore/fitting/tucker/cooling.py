@@ -105,7 +105,10 @@ class Cooling:
         data = _implied(self.fit, scores, share)
         self.posterior = Posterior(data, widened(self.bases, scores, counts), variance / share)
         found = np.square(times(scores, [basis.T for basis in self.posterior.bases]))
-        left = max(1 - float(found.sum()) / (energy(scores) or 1), 1 / _DEEPEST) if deep and not self.sigma else 1
+        # Judge them against the noise that the larger model leaves, in the dimensions that it leaves.
+        room = _room(self.posterior.bases) / max(_room(self.bases), 1)
+        left = (1 - float(found.sum()) / (energy(scores) or 1)) / room if room > 0 else 0
+        left = min(max(left, 1 / _DEEPEST), 1) if deep and not self.sigma else 1
         # Until a component is fitted, its gaps and the outliers of its size could pass for further ones.
         needed = float(np.clip(2 * math.sqrt(1 - share), *_FRONT) * found.max()) / share
         needed = max(needed, _ENTRIES * self.noise.lined_up**2 * share * (not self.n_iter))
@@ -141,6 +144,12 @@ class Cooling:
             self.temperature = found if share == 1 else max(found, _COOLING * min(self.temperature, variance))
 
 
+def _room(bases: Sequence[Array]) -> int:
+    """The number of entries, less the dimension of the Tucker model."""
+    sizes, ranks = np.array([basis.shape for basis in bases]).T
+    return int(sizes.prod() - ranks.prod() - ranks @ (sizes - ranks))
+
+
 def _implied(fit: Array, scores: Array, share: float) -> Array:
     """Complete data in nearly Gaussian noise that say what the real ones do, of which this `share` counts."""
     return fit + (scores if share == 1 else scores / share)
@@ -151,7 +160,9 @@ def widened(bases: Sequence[Array], scores: Array, counts: Sequence[int]) -> lis
     result = []
     for mode, (basis, count) in enumerate(zip(bases, counts, strict=True)):
         basis = np.linalg.qr(basis[:, basis.any(axis=0)])[0]
-        if (count := min(count, min(len(basis), scores.size // len(basis)) - basis.shape[1])) > 0:
+        # One column of the unfolding is left to show the noise, for as long as another can be tried.
+        spare = scores.size // len(basis) - basis.shape[1]
+        if (count := min(count, len(basis) - basis.shape[1], spare - (spare > 1))) > 0:
             inside, outside = basis.astype(scores.dtype), scores
             if basis.size:
                 outside = multiply(multiply(scores, inside.T, mode), -inside, mode)

@@ -21,7 +21,7 @@ _BARELY_SEEN = 0.1
 # For the warnings. They are set so that they come on under 5% of the scoreboard's good results.
 _NOTHING, _MUCH = 0.003, 0.2  # The energy removed, over that kept.
 _HIGH_RANK, _MANY_PARAMETERS, _FEW_ENTRIES = 9, 0.5, 8
-_DWARFS, _FAINT = 100, 1.6
+_DWARFS, _FAINT = 100, 2.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from spikecore.core.modes import multiply, slice_sums, unfold
 from spikecore.core.options import Array
 
 _ALIVE = 0.01  # A direction whose mean holds less of its second moment than this is dropped.
-# Variational Bayes overstates costs. At this share of them, a further component pays from the noise's spectral norm.
-_DISCOUNT = 0.85
+# Variational Bayes overstates what a clear direction costs. With this off, one pays from the noise's spectral norm.
+_DISCOUNT = 0.23
 _SURPRISE = 3  # A spectrum departs from flat once its likelihood ratio is this many times what chance gives.
 
 
@@ -88,14 +88,22 @@ class Posterior:
 
     def prune(self) -> None:
         """Keep the leading directions of each mode that give the greatest evidence, or none if that is below zero."""
-        kept = self.kept.astype(float).clip(1e-30, 1 - 1e-15)
-        prior = outer(self.priors) / self.noise
-        evidence = (np.square(self.core, dtype=float) / kept / self.noise - np.log1p(prior)) / 2
-        for k in range(evidence.ndim):
-            evidence = evidence.cumsum(axis=k)
-        costs = sum(np.ix_(*(np.cumsum(costs + 1) for costs in self.costs)))
-        best = np.unravel_index(np.argmax(evidence - _DISCOUNT * costs), evidence.shape)
-        box, found = tuple(slice(last + 1) for last in best), np.max(evidence - costs) > 0
+        fits = np.square(self.core, dtype=float) / self.kept.clip(min=1e-30) / self.noise
+        occam = np.log1p(outer(self.priors) / self.noise)
+        for k in range(fits.ndim):
+            fits, occam = fits.cumsum(axis=k), occam.cumsum(axis=k)
+        # What a smaller model leaves would raise the noise level, and so count for less.
+        size, most = math.prod(map(len, self.bases)), fits.max()
+        evidence = (size * np.log((size + most) / (size + most - fits).clip(min=size)) - occam) / 2
+
+        def net(discount: float) -> Array:
+            shares = (1 - discount * np.sum(basis**2, axis=0) ** 2 for basis in self.bases)
+            return evidence - sum(
+                np.ix_(*(np.cumsum(c * share + 1) for c, share in zip(self.costs, shares, strict=True)))
+            )
+
+        box = tuple(slice(last + 1) for last in np.unravel_index(net(_DISCOUNT).argmax(), evidence.shape))
+        found = net(0).max() > 0
         self.bases = [basis[:, cut] * found for basis, cut in zip(self.bases, box, strict=True)]
         self.core, self.kept = self.core[box] * found, self.kept[box] * found
 
