@@ -39,6 +39,21 @@ class Labels:
             return cls(tuple(dims), {dim: (dim, axis) for dim, axis in zip(dims, axes, strict=True)})
         return cls(numbered)
 
+    def aligned(self, X: Any, name: str, free: int | None = None) -> Any:
+        """Put a labelled `X` in the order of these modes and labels. The labels of mode `free` may be new."""
+        if not is_instance(X, "xarray", "DataArray") or not set(X.dims) & set(self.dims):
+            return X
+        if set(X.dims) != set(self.dims):
+            raise ValueError(f"{name} must have the modes {self.dims} of the tensor that was fitted, not {X.dims}")
+        for mode, dim in enumerate(self.dims):
+            ours = getattr(self.coords, "indexes", {}).get(dim)
+            if mode == free or ours is None or dim not in X.indexes or ours.equals(theirs := X.indexes[dim]):
+                continue
+            if not theirs.is_unique or len(theirs) != len(ours) or not ours.isin(theirs).all():
+                raise ValueError(f"{name} must have the labels along {dim!r} of the tensor that was fitted, each once")
+            X = X.isel({dim: theirs.get_indexer(ours)})
+        return X.transpose(*self.dims)
+
     def tensor(self, array: Array) -> "xarray.DataArray":
         """Return an array of the input's shape with the input's name, coordinates and attributes."""
         xr = optional_module("xarray", "labelled results")

@@ -19,6 +19,7 @@ from spikecore.fitting.rows import ridge, solve_rows
 # Up to this many unknowns a step solves the exact equations: that is faster for a few, and better past weak links.
 _DENSE_STEP, _DENSE_STEP_PAST_WEAK_LINKS = 200, 600
 _ENTANGLED = 0.85  # The usual mark of a degenerate pair.
+_CANCELLED = 0.75  # The norm of a pair's sum, over its smaller weight.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,14 +56,13 @@ class CP:
             return self.factors[self.only_mode].size
         return cp_parameters([len(factor) for factor in self.factors], self.rank)
 
-    def pairs_beyond(self, cosine: float) -> list[tuple[int, int]]:
-        """The pairs of components whose tensors are nearer than this to parallel, or to opposite."""
-        cosines = np.abs(gram_without([factor.T @ factor for factor in self.factors]))
-        return [(a, b) for a, b in np.argwhere(np.triu(cosines, 1) > cosine).tolist()]
-
     @property
     def entangled(self) -> list[tuple[int, int]]:
-        return self.pairs_beyond(_ENTANGLED)
+        """The pairs of components that are nearly parallel, or so opposed that their sum is lighter than either."""
+        cosines, weights = gram_without([factor.T @ factor for factor in self.factors]), self.weights[:, None]
+        sums = weights**2 + weights.T**2 + 2 * weights * weights.T * cosines
+        flags = (np.abs(cosines) > _ENTANGLED) | (sums < _CANCELLED**2 * np.minimum(weights**2, weights.T**2))
+        return [(a, b) for a, b in np.argwhere(np.triu(flags, 1)).tolist()]
 
     @property
     def own_weights(self) -> Array:

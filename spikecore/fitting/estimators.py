@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 import sys
 import warnings
 from dataclasses import replace
@@ -13,6 +14,7 @@ from numpy.typing import ArrayLike
 from spikecore.core.labels import Labels
 from spikecore.core.options import Array, Seed, generator, integer, require_memory
 from spikecore.core.tensor import as_real_array
+from spikecore.fitting import halves
 from spikecore.fitting.cp import CP, cp_parameters
 from spikecore.fitting.losses import Huber
 from spikecore.fitting.observed import Data, observe
@@ -20,6 +22,7 @@ from spikecore.fitting.result import FittedCP, FittedSpike, Weighting
 from spikecore.fitting.search import RankEvidence, Rough, Search
 from spikecore.fitting.tuning import pilot
 from spikecore.fitting.uncertainty import Assessment, assess
+from spikecore.fitting.validation import explained
 from spikecore.spike import warn_unconverged
 
 
@@ -75,7 +78,7 @@ def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
     else:
         warnings.warn("no rank-one signal stands out of the noise in X; the factors mean nothing", NoSignalWarning, 2)
         rough = replace(rough, model=rough.next.model)
-    model = _result(X, search, [rough], detected=detected)
+    model = _result(X, search, [rough], detected=detected, rated=False)
     _warn("fit", model, search.data)
     return FittedSpike(
         float(model.weights[0]), tuple(factor[:, 0] for factor in model.factors), model.converged, model.n_iter,
@@ -100,7 +103,8 @@ def decompose(
     X : array_like
         A tensor of order 2 or more. NaN and masked entries are missing.
     rank : int, optional
-        The number of components. By default it is chosen from the data, from 0 to 20.
+        The number of components. By default it is the number that are really there, from 0 to 20: those that stand
+        out of the noise or, if the model is only an approximation, those that two halves of the data both find.
     nonnegative : bool
         Whether to keep every factor non-negative.
     max_iter : int
@@ -182,8 +186,10 @@ def _check_rank(data: Data, rank: int) -> None:
     require_memory(f"the information matrix of rank {rank}", 3 * 8 * unknowns**2)
 
 
-def _result(X: ArrayLike, search: Search, roughs: list[Rough], *, detected: bool, imposed: bool = False) -> FittedCP:
-    """An `imposed` rank was the user's, so its components have not had to stand out."""
+def _result(
+    X: ArrayLike, search: Search, roughs: list[Rough], *, detected: bool, imposed: bool = False, rated: bool = True
+) -> FittedCP:
+    """An `imposed` rank was the user's, so its components have not had to stand out. `fit` has no use for ratings."""
     rough = roughs[0]
     data, model, objective, progress = search.data, rough.model, rough.objective, (True, 0)
     found = Assessment(model, np.full(model.rank, np.inf), [np.full(factor.shape, np.inf) for factor in model.factors])
@@ -192,6 +198,11 @@ def _result(X: ArrayLike, search: Search, roughs: list[Rough], *, detected: bool
         rough, solution, drift = finished.rough, finished.solution, finished.drift
         found, objective = assess(solution, rough.scores.tensor, drift), solution.objective
         progress = solution.converged, solution.n_iter
+        if objective.loss.name == "gentle":
+            search.report("fitting halves for the errors")
+            weight_errors, errors = halves.errors(objective, solution.model)
+            errors = list(map(np.maximum, found.errors, errors))
+            found = replace(found, weight_errors=np.maximum(found.weight_errors, weight_errors), errors=errors)
         if imposed and found.faint:
             doubt = np.where(np.isin(range(model.rank), found.faint), np.inf, 0)
             found = replace(found, weight_errors=found.weight_errors + doubt, errors=[e + doubt for e in found.errors])
@@ -200,7 +211,7 @@ def _result(X: ArrayLike, search: Search, roughs: list[Rough], *, detected: bool
     huber = objective if isinstance(objective.loss, Huber) else pilot(data, found.model, objective)
     assert isinstance(huber.loss, Huber)
     scales = [data.restore(k, s, 1.0, 1.0) for k, s in enumerate(huber.scales or map(np.ones, data.shape))]
-    gross = huber.gross if huber.scales or huber.growth else huber.loss.gross
+    stabilities = halves.stability if rated and objective.loss.name == "gentle" else halves.expected_stability
     order = np.argsort(-np.abs(found.model.weights), kind="stable")
     weights, factors = _oriented(found.model[order])
     if not np.isfinite(weights := _times(weights, data.unit)).all():
@@ -212,7 +223,8 @@ def _result(X: ArrayLike, search: Search, roughs: list[Rough], *, detected: bool
         (RankEvidence(model.rank + 1, rough.next.strength),), detected and rough.leftover, False,
         _entangled(found.model[order], found.weight_errors[order]),
         objective.loss.name if detected else "none", *progress, model.nonnegative,
-        Labels.of(X, data.array.shape), Weighting(huber.loss, data.unit, scales, huber.growth, gross),
+        stabilities(objective, found.model[order]), explained(objective, found.model) if rated else math.nan,
+        Labels.of(X, data.array.shape), Weighting(huber.loss, data.unit, scales, huber.growth, huber.largest_residual),
     )  # fmt: skip
 
 

@@ -99,6 +99,11 @@ class Objective:
     variance: float = 1.0  # Of the pulls. A fall in the objective, divided by this, is a gain in log-likelihood.
     penalty: float = 0.0
 
+    @property
+    def largest_residual(self) -> float:
+        """Past this, in the data's own units, a residual is a gross error."""
+        return self.gross if self.scales or self.growth else self.loss.gross
+
     def whiten(self, model: M) -> M:
         return model.scaled(self._inverses) if self.scales else model
 

@@ -190,6 +190,13 @@ class Data:
         values = self.read(indices).astype(np.float64)
         return Entries(indices, values)[~np.isnan(values)]
 
+    def part(self, mode: int, rows: Array) -> "Data":
+        """Some slices of one mode, which are read from the same array."""
+        whole = self.kept or tuple(map(np.arange, self.shape))
+        kept = tuple(index[rows] if k == mode else index for k, index in enumerate(whole))
+        part = replace(self, kept=kept, counts=None, held_out=None)
+        return part if self.complete else replace(part, counts=tuple(c.clip(min=1) for c in _tally(part, "X")[0]))
+
     def restore(self, mode: int, rows: Array, zeros: float, unseen: float) -> Array:
         """Put back the slices that were set aside, with one value for those of zeros and one for those never seen."""
         full = np.full((self.array.shape[mode], *rows.shape[1:]), zeros)
@@ -210,24 +217,25 @@ def observe(array: Array, mask: Array | None, rng: np.random.Generator, name: st
     return data if 1e-5 < typical < 1e5 and largest < _LARGEST else replace(data, unit=typical, capped=True)
 
 
+def _tally(data: Data, name: str) -> tuple[list[Array], list[Array], float]:
+    """For each slice, its observed entries and whether any is not zero; and the largest magnitude."""
+    counts, live, largest = [np.zeros(n, int) for n in data.shape], [np.zeros(n, bool) for n in data.shape], 0.0
+    for box in data.boxes:
+        block = np.abs(data.read(box))
+        present, positive = block == block, block > 0
+        if math.isinf(largest := max(largest, float(np.fmax.reduce(block, axis=None)))):
+            where = tuple(int(i + cut.start) for i, cut in zip(np.argwhere(np.isinf(block))[0], box, strict=True))
+            raise ValueError(f"{name} has an infinite value (inf) at {where}; set it to NaN to treat it as missing")
+        for mode, cut in enumerate(box):
+            others = tuple(other_modes(block.ndim, [mode]))
+            counts[mode][cut] += present.sum(axis=others, dtype=np.int32)
+            live[mode][cut] |= positive.any(axis=others)
+    return counts, live, largest
+
+
 def _census(data: Data, name: str) -> tuple[Data, float]:
     """Refuse infinities, count the observed entries, and set aside the slices that say nothing."""
-
-    def tally(data: Data) -> tuple[list[Array], list[Array], float]:
-        counts, live, largest = [np.zeros(n, int) for n in data.shape], [np.zeros(n, bool) for n in data.shape], 0.0
-        for box in data.boxes:
-            block = np.abs(data.read(box))
-            present, positive = block == block, block > 0
-            if math.isinf(largest := max(largest, float(np.fmax.reduce(block, axis=None)))):
-                where = tuple(int(i + cut.start) for i, cut in zip(np.argwhere(np.isinf(block))[0], box, strict=True))
-                raise ValueError(f"{name} has an infinite value (inf) at {where}; set it to NaN to treat it as missing")
-            for mode, cut in enumerate(box):
-                others = tuple(other_modes(block.ndim, [mode]))
-                counts[mode][cut] += present.sum(axis=others, dtype=np.int32)
-                live[mode][cut] |= positive.any(axis=others)
-        return counts, live, largest
-
-    counts, live, largest = tally(data)
+    counts, live, largest = _tally(data, name)
     if not counts[0].any():
         raise ValueError(f"every entry of {name} is missing (NaN or masked)")
     if not largest:
@@ -235,5 +243,5 @@ def _census(data: Data, name: str) -> tuple[Data, float]:
     data = replace(data, seen=tuple(count > 0 for count in counts))
     if not all(flags.all() for flags in live):
         data = replace(data, kept=tuple(map(np.flatnonzero, live)))
-        counts = tally(data)[0]
+        counts = _tally(data, name)[0]
     return replace(data, counts=tuple(counts)), largest

@@ -17,13 +17,14 @@ from spikecore.fitting.observed import observe
 from spikecore.fitting.products import SumOfOuter
 from spikecore.fitting.search import RankEvidence
 from spikecore.fitting.solver import FINE
-from spikecore.fitting.tuning import gentle, pilot, settle
+from spikecore.fitting.tuning import gentle, pilot, settle, squares
 from spikecore.spike import Spike, warn_unconverged
 
 if TYPE_CHECKING:
     import xarray
 
 _PROJECTION_STEPS = 300
+_OWN = 0.6  # A slice with this share of a component's squared loadings has taken it for itself.
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +82,10 @@ class FittedSpike(Spike):
         """Return each entry's pull on the fit relative to least squares: from 0 to 1, or NaN if it is missing.
 
         `X` is the tensor that was fitted. A learned score has no such weights, so Huber's stand in for it.
+        A ``DataArray`` is matched by its labels, and the result is in the order of the fit.
         """
-        return self._weighting.entry_weights(X, self.to_tensor())
+        assert self.labels is not None
+        return self._weighting.entry_weights(self.labels.aligned(X, "X"), self.to_tensor())
 
     def to_xarray(self) -> "xarray.Dataset":
         """Return the weight, the factors and their errors, with the names and coordinates of the input."""
@@ -103,7 +106,12 @@ class FittedCP:
     weight_stderr, stderr
         Standard errors, shaped like `weights` and `factors`; inf where the data do not decide.
     rank_path : tuple of RankEvidence
-        `rank`, `strength` and `held_out_error` for each rank that was tried. ``pandas.DataFrame`` takes it.
+        The evidence for each rank that was tried. ``pandas.DataFrame`` takes it.
+    stability : ndarray
+        Each component's congruence between two halves of the longest mode: 1 if they find the same, and about 0.7 or
+        less if they do not. It is measured if `loss` is "gentle", and otherwise follows from the noise level.
+    explained : float
+        The share of the sum of squares that the model accounts for, without the gross errors.
     leftover : bool
         Whether a further component stands out of the residuals.
     at_rank_limit : bool
@@ -128,6 +136,8 @@ class FittedCP:
     converged: bool
     n_iter: int
     nonnegative: bool
+    stability: Array
+    explained: float
     labels: Labels = field(repr=False)
     _weighting: Weighting = field(repr=False)
 
@@ -151,21 +161,27 @@ class FittedCP:
 
     def entry_weights(self, X: ArrayLike) -> Array:
         """As in `FittedSpike`."""
-        return self._weighting.entry_weights(X, self.to_tensor())
+        return self._weighting.entry_weights(self.labels.aligned(X, "X"), self.to_tensor())
 
     def outlyingness(self, X: ArrayLike, mode: int) -> Array:
         """Return each slice's distance from the model, over that of the median slice; NaN for an empty slice.
 
         `X` is the tensor that was fitted. The distance is the root mean square of the slice's residuals, less the
-        misfit that most slices share, such as scatter. Its gross errors and its largest 1% are clipped.
+        misfit that most slices share, such as scatter. Its gross errors and its largest 1% are clipped. A component
+        that lies mostly in one slice counts as that slice's misfit.
         """
-        mode, residuals = self._mode(mode), self._weighting.residuals(X, self.to_tensor())
+        loadings = self.factors[mode := self._mode(mode)]
+        shared = np.max(loadings**2, axis=0, initial=0) <= (_OWN if len(loadings) > max(2 * self.rank, 8) else 1)
+        fitted = replace(self, weights=self.weights * shared).to_tensor()
+        residuals = self._weighting.residuals(self.labels.aligned(X, "X"), fitted)
         if len(self.factors[mode]) > 2:
             residuals -= np.ma.median(np.ma.masked_invalid(residuals), axis=mode, keepdims=True).filled(0)
         distances = np.full(residuals.shape[mode], np.nan)
         for index, values in enumerate(np.moveaxis(residuals, mode, 0)):
             if (sizes := np.abs(values[~np.isnan(values)])).size:
-                most = min(np.quantile(sizes, 0.99, method="lower"), self._weighting.gross)
+                most = min(
+                    np.quantile(sizes, 0.99, method="lower"), self._weighting.gross if shared.all() else math.inf
+                )
                 distances[index] = math.sqrt(np.mean(sizes.clip(max=most) ** 2))
         return distances / (np.nanmedian(distances) or np.nanmax(distances) or 1)
 
@@ -173,9 +189,11 @@ class FittedCP:
         """Return the loadings of new slices, one row each, on the scale of ``factors[mode]``.
 
         `X_new` differs from the fitted tensor only in the length of `mode`. The weights and the other factors are
-        held. Gaps and outliers are treated as in the fit, and a slice with no entry gets NaN.
+        held. Gaps and outliers are treated as in the fit, and a slice with fewer entries than components gets NaN.
+        A ``DataArray`` is matched by its labels.
         """
-        (array, mask), mode = as_real_array(X_new, "X_new"), self._mode(mode)
+        mode = self._mode(mode)
+        array, mask = as_real_array(self.labels.aligned(X_new, "X_new", mode), "X_new")
         wanted = tuple("any" if k == mode else len(factor) for k, factor in enumerate(self.factors))
         if array.ndim != len(wanted) or any(
             size not in (n, "any") for size, n in zip(wanted, array.shape, strict=True)
@@ -187,16 +205,20 @@ class FittedCP:
         held = [factor[data.kept[k]] if data.kept and k != mode else factor for k, factor in enumerate(self.factors)]
         held[mode] = np.zeros((data.shape[mode], self.rank))
         start = replace(CP.empty(data.shape, nonnegative=self.nonnegative), only_mode=mode)
-        rough = settle(data, start.with_factors(np.zeros(self.rank), held), pilot, FINE, _PROJECTION_STEPS)
+        start = start.with_factors(np.zeros(self.rank), held)
+        # From zeros, tall peaks would pass for gross errors. From least squares, gross errors could pass for peaks.
+        starts = start, settle(data, start, squares, FINE, _PROJECTION_STEPS).model
+        fits = (settle(data, one, pilot, FINE, _PROJECTION_STEPS) for one in starts)
+        rough = min(fits, key=lambda fit: np.abs(data.few.values - fit.model.at(data.few)).sum())
         if self.loss == "gentle":
             rough = settle(data, rough.model, gentle, FINE, _PROJECTION_STEPS, rough.objective)
         if not rough.converged:
             warn_unconverged("project", rough.n_iter, "the new slices may not follow the model")
         lengths = math.prod(np.linalg.norm(f, axis=0) for k, f in enumerate(held) if k != mode) * self.weights
         with np.errstate(invalid="ignore", divide="ignore"):
-            return data.restore(
-                mode, rough.model.factors[mode] * rough.model.weights * data.unit / lengths, 0.0, np.nan
-            )
+            loadings = rough.model.factors[mode] * rough.model.weights * data.unit / lengths
+        counts = data.counts[mode] if data.counts else np.full(len(loadings), data.size // len(loadings))
+        return data.restore(mode, np.where(counts[:, None] < self.rank, np.nan, loadings), 0.0, np.nan)
 
     def _mode(self, mode: int | str) -> int:
         if mode in self.labels.dims:

@@ -3,28 +3,31 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
 from spikecore.core.options import Array
 from spikecore.fitting.cp import CP, cp_parameters
-from spikecore.fitting.evidence import Candidate, further_component
+from spikecore.fitting.evidence import Candidate, further_component, inflation, is_small
+from spikecore.fitting.halves import expected_stability, stability
 from spikecore.fitting.objective import Objective
 from spikecore.fitting.observed import Data
 from spikecore.fitting.refinement import refine
 from spikecore.fitting.solver import ROUGH, Solution
 from spikecore.fitting.start import Scores, components
-from spikecore.fitting.tuning import gentle, monotone, pilot, settle
-from spikecore.fitting.validation import held_out_errors, held_out_losses, is_clearly_worse, with_held_out
+from spikecore.fitting.tuning import gentle, noise_ceiling, pilot, settle
+from spikecore.fitting.validation import explained, held_out_error, with_held_out
 
 RANK_LIMIT = 20
 _ONE_SLICE = 0.9  # A factor with this share on one index describes only that slice.
 _EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross errors.
-_SPLITTING = 0.6  # The cosine between two components at which they begin to be pieces of one.
-_ELBOW = 3  # The least factor by which the held-out error falls at an elbow.
-_PATIENCE = 3  # Ranks in a row that may be neither kept nor of clear help before the search ends.
-_WORTHWHILE = 0.9  # A rank that cuts the held-out loss to this share needs no other evidence.
+STABLE = 0.85**2  # Two factors at the congruence from which they are usually taken for the same.
+LEAST_SHARE = 0.002  # In precise data faint artefacts replicate too, so a component must add this share.
+_LARGE_SHARE = 0.1  # Halves choose differently among equal components, until the rank is high enough for all.
+_PATIENCE = 3  # Ranks that may fail to replicate, since the last that did, before the search ends.
+_DEPENDENT = 1.5  # Residuals with this many times their variance along some factor are not independent noise.
+_GENTLE_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,15 @@ class RankEvidence:
     held_out_error : float
         The root mean square error, without gross errors, on entries that the fit did not see. NaN if the rank
         was not fitted, or was not chosen from the data.
+    stability, explained : float
+        As in `FittedCP`, for the rough fit at this rank and its least stable component. NaN as above.
     """
 
     rank: int
     strength: float
     held_out_error: float = math.nan
+    stability: float = math.nan
+    explained: float = math.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +70,23 @@ class Rough:
     @property
     def leftover(self) -> bool:
         return self.next.strength > 1
+
+    @cached_property
+    def _dependence(self) -> Array:
+        return inflation(self.scores.tensor, self.objective.whiten(self.next.model).factors)
+
+    @property
+    def plain(self) -> bool:
+        """Whether the residuals look like independent noise, but for components that are still to come."""
+        return not self.objective.growth and bool(self._dependence.max() < _DEPENDENT)
+
+    @property
+    def stands_out(self) -> bool:
+        """Whether each component is heavier than the model's own residuals could make one."""
+        data, whitened = self.objective.data, self.objective.whiten(self.model)
+        ceilings = [noise_ceiling(data.shape, column) for column in self._dependence.T[: whitened.rank]]
+        level = math.sqrt(self.objective.variance * data.size / data.count)
+        return bool(not is_small(data) and np.all(whitened.own_weights > level * np.array(ceilings)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,63 +147,43 @@ class Search:
                 yield Finished(rough, *refine(self.data, larger.model[kept], larger.objective, True, self.max_iter))
 
     def choosing_rank(self) -> tuple[Rough, list[RankEvidence], bool]:
-        """Add components while they stand out or help to predict, and keep the last rank that earned its place.
+        """The components that are really there, the evidence, and whether the limit ended the search.
 
-        Also returns whether the limit ended the search.
+        If they leave independent noise, they are those that stand out of it. If not, they are those that replicate.
         """
-        data, fits, strengths, chosen = with_held_out(self.data), [], [math.nan], None
-        objectives, last_gain = [], 0
-        for rough in self.one_by_one(data):
-            fits.append(rough.model)
-            objectives.append(rough.objective)
-            strengths.append(rough.next.strength)
-            rank, judge = rough.model.rank, gentle(data, rough.model, rough.objective)
-            losses = held_out_losses(judge, fits)
-            if chosen is None or _is_better_rank(rough.model, strengths[rank], losses, chosen.model.rank):
-                chosen = rough
-            helped = rank and is_clearly_worse(*losses[-2:])
-            last_gain = rank if helped or chosen is rough else last_gain
-            rewarding = rough.leftover or (helped and rough.next.dependent)
+        data, standing, replicating, failures = with_held_out(self.data), 0, 0, 0
+        fits: list[Rough] = []
+        path: list[RankEvidence] = []
+        for rank, rough in enumerate(self.one_by_one(data)):
+            line = self._evidence(rough, fits[-1].next.strength if fits else math.nan)
+            # A component is judged again by each larger model, in whose noise those after it no longer count.
+            standing = rank if rough.stands_out or (line.strength > 1 and standing == rank - 1) else standing
+            gain = 1 - max((one.explained for one in path), default=0) / max(line.explained, 1e-9)
+            if line.stability >= STABLE and gain >= LEAST_SHARE and not rough.model.entangled:
+                replicating, failures = rank, 0
+            elif gain < _LARGE_SHARE and not (rough.plain and rough.leftover):
+                failures += 1
+            fits, path = [*fits, rough], [*path, line]
             full = rank == RANK_LIMIT or (rank and 2 * cp_parameters(data.shape, rank + 1) > data.count)
-            if full or not rewarding or rank - last_gain == _PATIENCE:
+            if full or failures == _PATIENCE or not (rough.leftover or rough.next.dependent):
                 break
-        assert chosen is not None
-        errors = [*held_out_errors(judge, fits), math.nan]
-        if (elbow := _elbow(fits, errors[:-1])) < chosen.model.rank:
-            model, objective = fits[elbow], objectives[elbow]
-            # Light components may have entered before a heavy one, and are not needed once it is there.
-            while model.rank > 2:
-                fewer = settle(data, model[_all_but_the_least(model)], monotone, ROUGH, self.max_iter, objective)
-                if (error := held_out_errors(judge, [fewer.model, fits[-1]])[0]) > 2 * errors[elbow]:
-                    break
-                model, objective, errors[fewer.model.rank] = fewer.model, fewer.objective, error
-            chosen = Rough.of(model, objective)
-        path = [RankEvidence(rank, *pair) for rank, pair in enumerate(zip(strengths, errors, strict=True))]
-        return chosen, path, bool(full and chosen is rough and rewarding)
+        last = fits[standing]
+        in_noise = last.plain and not last.model.entangled and (full or not last.leftover)
+        chosen = last if in_noise or math.isnan(line.stability) else fits[max(replicating, min(standing, 1))]
+        at_limit = bool(full and chosen is rough and rough.leftover)
+        return chosen, [*path, RankEvidence(rank + 1, rough.next.strength)], at_limit
 
-
-def _elbow(fits: list[CP], errors: list[float]) -> int:
-    """The rank that did more for the held-out error than all later ones together, if those split its components.
-
-    Otherwise the last. The first component is often only a baseline, and does not count.
-    """
-    for rank in range(2, len(fits) - 1):
-        steep = errors[rank - 1] > errors[rank] * max(_ELBOW, errors[rank] / min(errors[rank:]))
-        if steep and any(later.pairs_beyond(_SPLITTING) for later in fits[rank + 1 :]):
-            return rank
-    return len(fits) - 1
-
-
-def _is_better_rank(model: CP, strength: float, losses: list[Array], so_far: int) -> bool:
-    """`losses` has the held-out losses of every rank up to the model's."""
-    best = min(losses, key=np.sum)
-    if (
-        losses[-1] is best
-        and best.sum() < _WORTHWHILE * losses[so_far].sum()
-        and is_clearly_worse(losses[so_far], best)
-    ):
-        return True
-    return strength > 1 and not model.entangled and not is_clearly_worse(losses[-1], best)
+    def _evidence(self, rough: Rough, strength: float) -> RankEvidence:
+        model, objective = rough.model, rough.objective
+        if rough.plain or not model.rank:
+            stabilities = expected_stability(objective, model)
+        else:  # The search's loss fits the typical entries of an approximation, and not the tensor.
+            solution = settle(objective.data, model, gentle, ROUGH, _GENTLE_STEPS, objective)
+            model, objective = solution.model, solution.objective
+            self.report(f"rank {model.rank}: fitting halves")
+            stabilities = stability(objective, model)
+        least = float(stabilities.min()) if model.rank else math.nan
+        return RankEvidence(model.rank, strength, held_out_error(objective, model), least, explained(objective, model))
 
 
 def _better(first: Finished, second: Finished) -> Finished:

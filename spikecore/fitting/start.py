@@ -96,10 +96,10 @@ def across_weak_links(scores: Tensor) -> list[Array]:
     return [vector / (np.linalg.norm(vector) or 1) for vector in vectors]
 
 
-def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator) -> CP:
+def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator, penalty: float = 0.0) -> CP:
     """All components at once: the best least-squares CP model of the core from a few random starts."""
     bases, core = next(subspaces(scores.tensor, rank + 1))
-    objective = Objective(Data(core), Huber(level=math.inf, cap=math.inf), variance=scores.variance)
+    objective = Objective(Data(core), Huber(level=math.inf, cap=math.inf), variance=scores.variance, penalty=penalty)
     weights, found = np.full(rank, np.linalg.norm(core) / rank), []
     for _ in range(_RANDOM_STARTS):
         start = CP.empty(core.shape).with_factors(weights, [rng.standard_normal((size, rank)) for size in core.shape])

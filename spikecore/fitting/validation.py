@@ -1,7 +1,6 @@
-"""Entries kept from a fit, and how well models predict them."""
+"""How well a model accounts for the entries, and predicts some that were kept from its fit."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,38 +13,28 @@ _SHARE, _MOST = 0.1, 2**14
 _LEAST = 100  # Fewer entries could tell nothing, and a tensor so small cannot spare them.
 
 
-def can_spare(data: Data) -> bool:
-    return _SHARE * data.count >= _LEAST
-
-
 def with_held_out(data: Data) -> Data:
     entries = data.few
     count = min(int(_SHARE * data.count), _MOST, len(entries.values) // 2)
-    count = count if can_spare(data) else 0
+    count = count if _SHARE * data.count >= _LEAST else 0
     return replace(data, held_out=entries[np.random.default_rng(data.seed).choice(len(entries.values), count, False)])
 
 
-def held_out_losses(judge: Objective, models: Sequence[Model]) -> list[Array]:
-    """For each model, the loss of each held-out entry under one objective."""
-    entries = _ordinary(judge, models[-1])
-    return [judge.at(judge.whiten(model), entries).losses for model in models]
+def held_out_error(objective: Objective, model: Model) -> float:
+    """The root mean square, in the user's units."""
+    assert objective.data.held_out is not None
+    errors = _ordinary(objective, model, objective.data.held_out)[1]
+    return objective.data.unit * math.sqrt(np.mean(errors**2)) if errors.size else math.nan
 
 
-def held_out_errors(judge: Objective, models: Sequence[Model]) -> list[float]:
-    """For each model, the root mean square error in the user's units."""
-    entries = _ordinary(judge, models[-1])
-    errors = (entries.values - model.at(entries) for model in models)
-    return [judge.data.unit * math.sqrt(np.mean(error**2)) if error.size else math.nan for error in errors]
+def explained(objective: Objective, model: Model) -> float:
+    """The share of the sum of squares that the model accounts for."""
+    values, errors = _ordinary(objective, model, objective.data.many)
+    return 1 - float(errors @ errors / (values @ values)) if values.any() else 0.0
 
 
-def _ordinary(judge: Objective, model: Model) -> Entries:
-    """The held-out entries but for the gross errors."""
-    assert judge.data.held_out is not None
-    terms = judge.at(judge.whiten(model), judge.data.held_out)
-    return judge.data.held_out[(terms.psi != 0) | (terms.centred == 0)]
-
-
-def is_clearly_worse(losses: Array, others: Array) -> bool:
-    """By more than two standard errors of the paired difference."""
-    difference = losses - others
-    return bool(difference.size) and float(difference.sum()) > 2 * math.sqrt(difference.size) * float(difference.std())
+def _ordinary(objective: Objective, model: Model, entries: Entries) -> tuple[Array, Array]:
+    """The entries and their residuals, without the gross errors."""
+    errors = entries.values - model.at(entries)
+    kept = np.abs(errors) <= objective.largest_residual
+    return entries.values[kept], errors[kept]
