@@ -196,6 +196,7 @@ def test_progress_is_shown_only_on_request(capsys):
 def test_amino_acids(share, data_file):
     file = data_file("claus.mat")
     model = quietly(sc.decompose, with_gross_errors(sc.load_tensor(file, "X"), share, rng=0, size=3))
+    assert model.rank == 3
     assert planted.correlations(model.factors[0], sc.load_tensor(file, "y")).min() > 0.99
 
 
@@ -215,8 +216,8 @@ def test_dorrit(rng, data_file):
     assert {1, 2, 4} <= set(np.argsort(-model.outlyingness(X, 0))[:5])
 
 
-def test_parking_is_predicted_through_gross_errors(data_file):
+def test_parking_is_predicted_at_a_high_rank_through_gross_errors(data_file):
     X = sc.load_tensor(data_file("birmingham_parking.mat"), missing=0)
     seen = planted.with_gaps(X, 0.2)
-    model = quietly(sc.decompose, with_gross_errors(seen, 0.02, rng=0, size=3))
+    model = quietly(sc.decompose, with_gross_errors(seen, 0.02, rng=0, size=3), 20)
     assert np.sqrt(np.nanmean((model.to_tensor() - X)[np.isnan(seen)] ** 2)) < 1.1 * 28  # Masked parafac gets 28.

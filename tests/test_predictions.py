@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import planted
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -190,3 +191,12 @@ def test_a_chance_that_has_no_weight_is_refused(size, chance, message):
 def test_too_few_residuals_are_refused():
     with pytest.raises(ValueError, match="999 residuals are too few"):
         sc.tail_index(np.ma.masked_greater(np.arange(5000.0), 998))
+
+
+@pytest.mark.parametrize("mode", range(3))
+def test_dependent_residuals_are_refused(mode):
+    shape = (20, 22, 24)
+    with pytest.raises(ValueError, match="not independent"):
+        sc.critical_weight(shape, dependent := planted.autoregressive(shape, 0, 0.5, mode), "hosvd")
+    heavy = planted.with_gaps(planted.noise(shape, mode, "StudentT(2.5)"), 0.2)
+    assert sc.critical_weight(shape, dependent.ravel(), "hosvd") < sc.critical_weight(shape, heavy, "hosvd")

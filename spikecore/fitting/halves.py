@@ -47,14 +47,15 @@ def _pairs(objective: Objective, model: CP, mode: int) -> Iterator[tuple[CP, CP]
         yield _half(objective, model, mode, np.sort(first)), _half(objective, model, mode, np.sort(second))
 
 
-def stability(objective: Objective, model: CP) -> Array:
-    """Each component's congruence between halves of the longest mode: the product of its other factors' cosines.
+def stability(objective: Objective, model: CP, mode: int | None = None) -> Array:
+    """Each component's congruence between halves of a mode, by default the longest: its other factors' cosines, multiplied.
 
     A half that started from `model` would stay near it, so each is fitted afresh, by least squares. The model only
     serves to fill the gaps and to stand in for the outliers.
     """
     data, whitened, rng = objective.data, objective.whiten(model), np.random.default_rng(0)
-    if data.shape[mode := int(np.argmax(data.shape))] < LEAST_SLICES or not model.rank:
+    mode = int(np.argmax(data.shape)) if mode is None else mode
+    if data.shape[mode] < LEAST_SLICES or not model.rank:
         return np.full(model.rank, np.nan)
     cleaned, found = dense(whitened, data.shape, np.dtype(np.float32)), []
     for box, scores in objective.pulls(whitened, range(len(data.boxes)), []):
@@ -107,4 +108,10 @@ def errors(objective: Objective, model: CP) -> tuple[Array, list[Array]]:
             ours, theirs = (np.array([half.factors[k] for half in halves]) for halves in zip(*pairs, strict=True))
             squares = np.mean((ours - theirs * np.sign(np.sum(ours * theirs, axis=1, keepdims=True))) ** 2, axis=0) / 4
             found[k] = np.sqrt((len(pairs) * squares + _POOLED * squares.mean(axis=0)) / (len(pairs) + _POOLED))
-    return weight_errors, found
+    if not long or model.rank < 2:
+        return weight_errors, found
+    # Halves that start from the model cannot reach another optimum. Where fresh ones do, the errors grow to match.
+    spread = 2 * sum(np.sum(found[k] ** 2, axis=0) for k in other_modes(len(shape), long[:1]))
+    fresh = stability(objective, model, long[0])
+    growth = np.sqrt(((1 - fresh) * (fresh < _CLEAR) / np.clip(spread, 1e-12, None)).clip(min=1))
+    return weight_errors * growth, [error * growth for error in found]

@@ -27,6 +27,7 @@ LEAST_SHARE = 0.002  # In precise data faint artefacts replicate too, so a compo
 _LARGE_SHARE = 0.1  # Halves choose differently among equal components, until the rank is high enough for all.
 _PATIENCE = 3  # Ranks that may fail to replicate, since the last that did, before the search ends.
 _DEPENDENT = 1.5  # Residuals with this many times their variance along some factor are not independent noise.
+_FIRST_RANKS = 5  # That is looked for up to this rank. A larger model leaves too few directions to compare with.
 _GENTLE_STEPS = 40
 
 
@@ -73,18 +74,18 @@ class Rough:
 
     @cached_property
     def _dependence(self) -> Array:
-        return inflation(self.scores.tensor, self.objective.whiten(self.next.model).factors)
+        return inflation(self.scores.tensor, self.objective.whiten(self.model).factors)
 
     @property
     def plain(self) -> bool:
         """Whether the residuals look like independent noise, but for components that are still to come."""
-        return not self.objective.growth and bool(self._dependence.max() < _DEPENDENT)
+        return bool(self._dependence.max(initial=1) < _DEPENDENT)
 
     @property
     def stands_out(self) -> bool:
         """Whether each component is heavier than the model's own residuals could make one."""
         data, whitened = self.objective.data, self.objective.whiten(self.model)
-        ceilings = [noise_ceiling(data.shape, column) for column in self._dependence.T[: whitened.rank]]
+        ceilings = [noise_ceiling(data.shape, column) for column in self._dependence.T]
         level = math.sqrt(self.objective.variance * data.size / data.count)
         return bool(not is_small(data) and np.all(whitened.own_weights > level * np.array(ceilings)))
 
@@ -152,30 +153,33 @@ class Search:
         If they leave independent noise, they are those that stand out of it. If not, they are those that replicate.
         """
         data, standing, replicating, failures = with_held_out(self.data), 0, 0, 0
+        measured = False
         fits: list[Rough] = []
         path: list[RankEvidence] = []
         for rank, rough in enumerate(self.one_by_one(data)):
-            line = self._evidence(rough, fits[-1].next.strength if fits else math.nan)
+            measured = measured or (rank <= _FIRST_RANKS and not rough.plain)
+            line = self._evidence(rough, fits[-1].next.strength if fits else math.nan, measured=measured)
             # A component is judged again by each larger model, in whose noise those after it no longer count.
             standing = rank if rough.stands_out or (line.strength > 1 and standing == rank - 1) else standing
             gain = 1 - max((one.explained for one in path), default=0) / max(line.explained, 1e-9)
             if line.stability >= STABLE and gain >= LEAST_SHARE and not rough.model.entangled:
                 replicating, failures = rank, 0
-            elif gain < _LARGE_SHARE and not (rough.plain and rough.leftover):
+            elif gain < _LARGE_SHARE and not (rough.leftover and (rough.plain or not measured)):
                 failures += 1
             fits, path = [*fits, rough], [*path, line]
             full = rank == RANK_LIMIT or (rank and 2 * cp_parameters(data.shape, rank + 1) > data.count)
             if full or failures == _PATIENCE or not (rough.leftover or rough.next.dependent):
                 break
         last = fits[standing]
-        in_noise = last.plain and not last.model.entangled and (full or not last.leftover)
+        in_noise = not last.model.entangled and (full or not last.leftover)
+        in_noise = in_noise and (not measured or (last.plain and path[standing].stability >= STABLE))
         chosen = last if in_noise or math.isnan(line.stability) else fits[max(replicating, min(standing, 1))]
         at_limit = bool(full and chosen is rough and rough.leftover)
         return chosen, [*path, RankEvidence(rank + 1, rough.next.strength)], at_limit
 
-    def _evidence(self, rough: Rough, strength: float) -> RankEvidence:
+    def _evidence(self, rough: Rough, strength: float, *, measured: bool) -> RankEvidence:
         model, objective = rough.model, rough.objective
-        if rough.plain or not model.rank:
+        if not measured:
             stabilities = expected_stability(objective, model)
         else:  # The search's loss fits the typical entries of an approximation, and not the tensor.
             solution = settle(objective.data, model, gentle, ROUGH, _GENTLE_STEPS, objective)

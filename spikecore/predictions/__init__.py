@@ -49,7 +49,8 @@ def predict(
     weight : float
         The signal's strength, in the noise's own unit.
     noise : spikecore.noise.Law or array_like
-        The law of each entry, or at least 1,000 residuals that are independent draws from it.
+        The law of each entry, or at least 1,000 residuals that are independent draws from it. A tensor of
+        residuals that are clearly dependent is refused.
     method : str
         "hosvd", "power_iteration", "tensor_svd", "robust_hosvd", "robust_tensor_svd" or "fit". "tensor_svd" stands
         for the best rank-one approximation itself, which the function of that name may miss near the threshold.

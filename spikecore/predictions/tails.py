@@ -12,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from spikecore import noise as laws
 from spikecore.core.options import Array
-from spikecore.core.tensor import as_real_array
+from spikecore.core.singular import Decomposition
+from spikecore.core.tensor import Tensor, as_real_array
 
 # Magnitudes are tabulated in steps of 1%, in a unit near their upper quartile.
 _STEP = 0.01
 _LEVELS = np.exp(np.arange(-20, 140, _STEP))
+_DEPENDENT = 1.15  # Chance gives about 1.03 at the fewest residuals, and less with more.
 _FEWEST_RESIDUALS = 1000
 _DRAWS_OF_A_LAW = 2**21
 _FEWEST_IN_A_TAIL = 50
@@ -85,6 +87,26 @@ def _checked(residuals: ArrayLike) -> Array:
     if values.min() == values.max():
         raise ValueError("the residuals are all equal, so they show no noise")
     return values
+
+
+def _require_independence(residuals: Any, rng: np.random.Generator) -> None:
+    """Refuse a tensor of residuals that has stronger directions than its entries have when shuffled."""
+    if sum(size > 1 for size in np.shape(residuals)) < 2:
+        return
+    array, mask = as_real_array(residuals, "residuals")
+    seen = ~(np.isnan(array) | (False if mask is None else mask))
+    # Ranks have no outliers, which would make the comparison a matter of chance.
+    placed, shuffled = np.zeros((2, *array.shape), np.float32)
+    placed[seen] = scipy.stats.rankdata(array[seen]) / (seen.sum() + 1) - 0.5
+    shuffled[seen] = rng.permutation(placed[seen])
+    for mode in range(array.ndim):
+        ours, chance = (Decomposition(Tensor(one), [mode], 1, rough=True).values[0] for one in (placed, shuffled))
+        if ours > _DEPENDENT * chance:
+            raise ValueError(
+                f"the residuals are not independent: along mode {mode} their strongest direction is {ours / chance:.1f} "
+                "times that of the same entries shuffled, so a prediction would be too hopeful. For independent noise "
+                "of the same law, pass residuals.ravel()"
+            )
 
 
 class _FarTail(NamedTuple):
@@ -201,6 +223,7 @@ class Noise:
             raise TypeError(f"noise must be a law such as spikecore.noise.Pareto(2.1), or residuals, not {noise!r}")
         else:
             values = rng.permutation(_checked(noise))
+            _require_independence(noise, rng)
             # In heavy tails the mean is mostly chance, so only what is beyond that is taken off.
             unit = np.abs(values).max()
             mean, error = (values / unit).mean(), (values / unit).std() / math.sqrt(values.size)

@@ -1,4 +1,4 @@
-"""Score `denoise` against its rivals. docs/denoise.md says how; run it as `python -m tools.scoreboard`."""
+"""Score `denoise`, or `decompose`'s ranks. Run it as `python -m tools.scoreboard`; their manuals say more."""
 
 import argparse
 import pkgutil
@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from tools.scoreboard import draws, known, real, rivals
+from tools.scoreboard import draws, known, real, replication, rivals
 
 CLEARLY_WORSE, GOOD = 1.2, 0.8  # Errors over that of the input or of zeros, whichever is less.
 remembered = joblib.Memory("build/scoreboard", verbose=0).cache
@@ -50,7 +50,7 @@ def summary(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "inputs", choices=["real", "guiding", "aside", "draws", "known"], help="guiding and aside make up real"
+        "inputs", choices=["real", "guiding", "aside", "draws", "known", "ranks"], help="guiding and aside make up real"
     )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=1000, help="of random draws")
@@ -59,6 +59,9 @@ def main():
     parser.add_argument("--save", help="a CSV file for every case's result")
     parser.add_argument("--against", help="such a file, from an earlier version with the same seed")
     options = parser.parse_args()
+    if options.inputs == "ranks":
+        print(pd.DataFrame(replication.lines(options.seed, options.jobs)).to_markdown(index=False, floatfmt=".2g"))
+        return
     if options.inputs == "draws":
         cases = (draws.draw(options.seed, number) for number in range(options.count))
     elif options.inputs == "known":
