@@ -33,7 +33,7 @@ def _half(objective: Objective, model: CP, mode: int, rows: Array) -> CP:
         objective,
         data=objective.data.part(mode, rows),
         scales=objective.scales and [s[rows] if k == mode else s for k, s in enumerate(objective.scales)],
-        reference=objective.reference and cut(objective.reference),
+        reference=cut(objective.reference) if isinstance(objective.reference, CP) else None,
         penalty=objective.penalty / np.sqrt(2),
     )
     found = minimise(part, start := cut(model), ROUGH, _STEPS).model
@@ -48,7 +48,7 @@ def _pairs(objective: Objective, model: CP, mode: int) -> Iterator[tuple[CP, CP]
 
 
 def stability(objective: Objective, model: CP, mode: int | None = None) -> Array:
-    """Each component's congruence between halves of a mode, by default the longest: its other factors' cosines, multiplied.
+    """Each component's congruence between halves of `mode`, or of the longest: its other factors' cosines multiplied.
 
     A half that started from `model` would stay near it, so each is fitted afresh, by least squares. The model only
     serves to fill the gaps and to stand in for the outliers.

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import xarray
 
 _PROJECTION_STEPS = 300
-_OWN = 0.6  # A slice with this share of a component's squared loadings has taken it for itself.
+_OWN = 0.9  # A slice with this share of a component's squared loadings has taken it for itself.
 
 
 @dataclass(frozen=True, eq=False)

@@ -103,9 +103,9 @@ def _require_independence(residuals: Any, rng: np.random.Generator) -> None:
         ours, chance = (Decomposition(Tensor(one), [mode], 1, rough=True).values[0] for one in (placed, shuffled))
         if ours > _DEPENDENT * chance:
             raise ValueError(
-                f"the residuals are not independent: along mode {mode} their strongest direction is {ours / chance:.1f} "
-                "times that of the same entries shuffled, so a prediction would be too hopeful. For independent noise "
-                "of the same law, pass residuals.ravel()"
+                f"the residuals are not independent: along mode {mode} their strongest direction is "
+                f"{ours / chance:.1f} times that of the same entries shuffled, so a prediction would be too hopeful. "
+                "For independent noise of the same law, pass residuals.ravel()"
             )
 
 
