@@ -22,13 +22,18 @@ from spikecore.fitting.validation import explained, held_out_error, with_held_ou
 RANK_LIMIT = 20
 _ONE_SLICE = 0.9  # A factor with this share on one index describes only that slice.
 _EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross errors.
-STABLE = 0.85**2  # Two factors at the congruence from which they are usually taken for the same.
-LEAST_SHARE = 0.002  # In precise data faint artefacts replicate too, so a component must add this share.
+_ALIKE = 0.85  # The congruence from which two factors are usually taken for the same.
+_LEAST_SHARE = 0.002  # In precise data faint artefacts replicate too, so a component must add this share.
 _LARGE_SHARE = 0.1  # Halves choose differently among equal components, until the rank is high enough for all.
 _PATIENCE = 3  # Ranks that may fail to replicate, since the last that did, before the search ends.
 _DEPENDENT = 1.5  # Residuals with this many times their variance along some factor are not independent noise.
 _FIRST_RANKS = 5  # That is looked for up to this rank. A larger model leaves too few directions to compare with.
 _GENTLE_STEPS = 40
+
+
+def least_stability(shape: Sequence[int]) -> float:
+    """That of a component whose factors just agree, in each mode but the one that is halved."""
+    return _ALIKE ** (sum(size > 1 for size in shape) - 1)
 
 
 @dataclass(frozen=True)
@@ -162,7 +167,7 @@ class Search:
             # A component is judged again by each larger model, in whose noise those after it no longer count.
             standing = rank if rough.stands_out or (line.strength > 1 and standing == rank - 1) else standing
             gain = 1 - max((one.explained for one in path), default=0) / max(line.explained, 1e-9)
-            if line.stability >= STABLE and gain >= LEAST_SHARE and not rough.model.entangled:
+            if line.stability >= least_stability(data.shape) and gain >= _LEAST_SHARE and not rough.model.entangled:
                 replicating, failures = rank, 0
             elif gain < _LARGE_SHARE and not (rough.leftover and (rough.plain or not measured)):
                 failures += 1
@@ -172,7 +177,9 @@ class Search:
                 break
         last = fits[standing]
         in_noise = not last.model.entangled and (full or not last.leftover)
-        in_noise = in_noise and (not measured or (last.plain and path[standing].stability >= STABLE))
+        in_noise = in_noise and (
+            not measured or (last.plain and path[standing].stability >= least_stability(data.shape))
+        )
         chosen = last if in_noise or math.isnan(line.stability) else fits[max(replicating, min(standing, 1))]
         at_limit = bool(full and chosen is rough and rough.leftover)
         return chosen, [*path, RankEvidence(rank + 1, rough.next.strength)], at_limit
