@@ -51,6 +51,11 @@ def test_every_package_that_we_import_is_declared():
     for folder, declared in {"spikecore": [], "tests": extras["dev"], "tools": [], "benchmarks": extras["dev"]}.items():
         files = list(paths.ROOT.glob(f"{folder}/**/*.py"))
         packages = {module.partition(".")[0] for file in files for module, _ in imported_by(file)}
-        packages -= {*sys.stdlib_module_names, "spikecore", *(file.stem for file in files if folder != "spikecore")}
+        packages -= {
+            *sys.stdlib_module_names,
+            "spikecore",
+            folder,
+            *(file.stem for file in files if folder != "spikecore"),
+        }
         allowed = for_users | set(map(plain, declared))
         assert [name for name in packages if allowed.isdisjoint(map(plain, owners.get(name, [name])))] == []

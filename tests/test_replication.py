@@ -100,3 +100,15 @@ def test_labels_decide_and_too_few_entries_give_nan():
 @pytest.mark.parametrize(("name", "usual"), [("kojima", {3, 4}), ("girls", {3}), ("tv", {2, 3}), ("sugar", {4})])
 def test_real_tensors_get_their_usual_rank(name, usual, data_file):
     assert quietly(sc.decompose, np.load(data_file("real_tensors.npz"))[name]).rank in usual
+
+
+def test_sparse_components_that_leave_nothing_are_kept():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        factors = [rng.standard_normal((n, 3)) * (rng.random((n, 3)).argsort(axis=0) < n // 3) for n in (90, 30, 6)]
+        X = tl.cp_to_tensor((np.ones(3), factors))
+        assert quietly(sc.decompose, X + 1e-3 * planted.noise(X.shape, 0)).rank >= 3
+
+
+def test_a_very_long_mode_adds_no_component():
+    assert sc.decompose(sc.simulate((100_000, 4, 5), weight=2000, rng=0).tensor).rank == 1

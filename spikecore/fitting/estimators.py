@@ -22,7 +22,7 @@ from spikecore.fitting.result import FittedCP, FittedSpike, Weighting
 from spikecore.fitting.search import RankEvidence, Rough, Search
 from spikecore.fitting.tuning import pilot
 from spikecore.fitting.uncertainty import Assessment, assess
-from spikecore.fitting.validation import explained
+from spikecore.fitting.validation import explained, ordinary
 from spikecore.spike import warn_unconverged
 
 
@@ -212,6 +212,7 @@ def _result(
     assert isinstance(huber.loss, Huber)
     scales = [data.restore(k, s, 1.0, 1.0) for k, s in enumerate(huber.scales or map(np.ones, data.shape))]
     stabilities = halves.stability if rated and objective.loss.name == "gentle" else halves.expected_stability
+    share = explained(found.model, ordinary(objective, found.model, data.many)) if rated else math.nan
     order = np.argsort(-np.abs(found.model.weights), kind="stable")
     weights, factors = _oriented(found.model[order])
     if not np.isfinite(weights := _times(weights, data.unit)).all():
@@ -223,7 +224,7 @@ def _result(
         (RankEvidence(model.rank + 1, rough.next.strength),), detected and rough.leftover, False,
         _entangled(found.model[order], found.weight_errors[order]),
         objective.loss.name if detected else "none", *progress, model.nonnegative,
-        stabilities(objective, found.model[order]), explained(objective, found.model) if rated else math.nan,
+        stabilities(objective, found.model[order]), share,
         Labels.of(X, data.array.shape), Weighting(huber.loss, data.unit, scales, huber.growth, huber.largest_residual),
     )  # fmt: skip
 

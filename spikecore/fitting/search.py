@@ -12,12 +12,12 @@ from spikecore.fitting.cp import CP, cp_parameters
 from spikecore.fitting.evidence import Candidate, further_component, inflation, is_small
 from spikecore.fitting.halves import expected_stability, stability
 from spikecore.fitting.objective import Objective
-from spikecore.fitting.observed import Data
+from spikecore.fitting.observed import Data, Entries
 from spikecore.fitting.refinement import refine
 from spikecore.fitting.solver import ROUGH, Solution
 from spikecore.fitting.start import Scores, components
 from spikecore.fitting.tuning import gentle, noise_ceiling, pilot, settle
-from spikecore.fitting.validation import explained, held_out_error, with_held_out
+from spikecore.fitting.validation import explained, held_out_error, ordinary, with_held_out
 
 RANK_LIMIT = 20
 _ONE_SLICE = 0.9  # A factor with this share on one index describes only that slice.
@@ -25,10 +25,11 @@ _EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross 
 _ALIKE = 0.85  # The congruence from which two factors are usually taken for the same.
 _LEAST_SHARE = 0.002  # In precise data faint artefacts replicate too, so a component must add this share.
 _LARGE_SHARE = 0.1  # Halves choose differently among equal components, until the rank is high enough for all.
+_DECISIVE = 0.1  # A rank that leaves this share of the misfit needs no halves, which can miss a sparse component.
 _PATIENCE = 3  # Ranks that may fail to replicate, since the last that did, before the search ends.
 _DEPENDENT = 1.5  # Residuals with this many times their variance along some factor are not independent noise.
 _FIRST_RANKS = 5  # That is looked for up to this rank. A larger model leaves too few directions to compare with.
-_GENTLE_STEPS = 40
+_LOPSIDED, _GENTLE_STEPS = 30, 40
 
 
 def least_stability(shape: Sequence[int]) -> float:
@@ -82,9 +83,14 @@ class Rough:
         return inflation(self.scores.tensor, self.objective.whiten(self.model).factors)
 
     @property
+    def lopsided(self) -> bool:
+        """Along a mode far longer than the rest, a rough fit's own error would pass for dependence."""
+        return max(self.objective.data.shape) ** 2 > _LOPSIDED * self.objective.data.size
+
+    @property
     def plain(self) -> bool:
         """Whether the residuals look like independent noise, but for components that are still to come."""
-        return bool(self._dependence.max(initial=1) < _DEPENDENT)
+        return self.lopsided or bool(self._dependence.max(initial=1) < _DEPENDENT)
 
     @property
     def stands_out(self) -> bool:
@@ -160,20 +166,33 @@ class Search:
         data, standing, replicating, failures = with_held_out(self.data), 0, 0, 0
         measured = False
         fits: list[Rough] = []
+        models: list[CP] = []
         path: list[RankEvidence] = []
         for rank, rough in enumerate(self.one_by_one(data)):
             measured = measured or (rank <= _FIRST_RANKS and not rough.plain)
-            line = self._evidence(rough, fits[-1].next.strength if fits else math.nan, measured=measured)
+            line, model, entries = self._evidence(
+                rough, fits[-1].next.strength if fits else math.nan, measured=measured
+            )
             # A component is judged again by each larger model, in whose noise those after it no longer count.
-            standing = rank if rough.stands_out or (line.strength > 1 and standing == rank - 1) else standing
-            gain = 1 - max((one.explained for one in path), default=0) / max(line.explained, 1e-9)
-            if line.stability >= least_stability(data.shape) and gain >= _LEAST_SHARE and not rough.model.entangled:
+            standing = rank if (line.strength > 1 and standing == rank - 1) or (rank and rough.stands_out) else standing
+            # On the same entries, since a smaller model may take a sparse component for gross errors.
+            before = max((explained(smaller, entries) for smaller in models[-_PATIENCE:]), default=0)
+            gain, decisive = 1 - before / max(line.explained, 1e-9), 1 - line.explained < _DECISIVE * (1 - before)
+            if (
+                (decisive or line.stability >= least_stability(data.shape))
+                and gain >= _LEAST_SHARE
+                and not rough.model.entangled
+            ):
                 replicating, failures = rank, 0
             elif gain < _LARGE_SHARE and not (rough.leftover and (rough.plain or not measured)):
                 failures += 1
-            fits, path = [*fits, rough], [*path, line]
+            fits, models, path = [*fits, rough], [*models, model], [*path, line]
             full = rank == RANK_LIMIT or (rank and 2 * cp_parameters(data.shape, rank + 1) > data.count)
-            if full or failures == _PATIENCE or not (rough.leftover or rough.next.dependent):
+            if (
+                full
+                or failures == _PATIENCE
+                or not (rough.leftover or (rough.next.dependent and not (rank and rough.lopsided)))
+            ):
                 break
         last = fits[standing]
         in_noise = not last.model.entangled and (full or not last.leftover)
@@ -184,7 +203,8 @@ class Search:
         at_limit = bool(full and chosen is rough and rough.leftover)
         return chosen, [*path, RankEvidence(rank + 1, rough.next.strength)], at_limit
 
-    def _evidence(self, rough: Rough, strength: float, *, measured: bool) -> RankEvidence:
+    def _evidence(self, rough: Rough, strength: float, *, measured: bool) -> tuple[RankEvidence, CP, Entries]:
+        """Also returns the fit that it describes, and a sample of entries without that fit's gross errors."""
         model, objective = rough.model, rough.objective
         if not measured:
             stabilities = expected_stability(objective, model)
@@ -194,7 +214,9 @@ class Search:
             self.report(f"rank {model.rank}: fitting halves")
             stabilities = stability(objective, model)
         least = float(stabilities.min()) if model.rank else math.nan
-        return RankEvidence(model.rank, strength, held_out_error(objective, model), least, explained(objective, model))
+        entries = ordinary(objective, model, objective.data.few)
+        line = RankEvidence(model.rank, strength, held_out_error(objective, model), least, explained(model, entries))
+        return line, model, entries
 
 
 def _better(first: Finished, second: Finished) -> Finished:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from spikecore.core.options import Array
 from spikecore.fitting.objective import Model, Objective
 from spikecore.fitting.observed import Data, Entries
 
@@ -23,18 +22,18 @@ def with_held_out(data: Data) -> Data:
 def held_out_error(objective: Objective, model: Model) -> float:
     """The root mean square, in the user's units."""
     assert objective.data.held_out is not None
-    errors = _ordinary(objective, model, objective.data.held_out)[1]
+    entries = ordinary(objective, model, objective.data.held_out)
+    errors = entries.values - model.at(entries)
     return objective.data.unit * math.sqrt(np.mean(errors**2)) if errors.size else math.nan
 
 
-def explained(objective: Objective, model: Model) -> float:
+def explained(model: Model, entries: Entries) -> float:
     """The share of the sum of squares that the model accounts for."""
-    values, errors = _ordinary(objective, model, objective.data.many)
-    return 1 - float(errors @ errors / (values @ values)) if values.any() else 0.0
-
-
-def _ordinary(objective: Objective, model: Model, entries: Entries) -> tuple[Array, Array]:
-    """The entries and their residuals, without the gross errors."""
     errors = entries.values - model.at(entries)
-    kept = np.abs(errors) <= objective.largest_residual
-    return entries.values[kept], errors[kept]
+    return 1 - float(errors @ errors / (entries.values @ entries.values)) if entries.values.any() else 0.0
+
+
+def ordinary(objective: Objective, model: Model, entries: Entries) -> Entries:
+    """The entries but for the gross errors."""
+    kept = np.abs(entries.values - model.at(entries)) <= objective.largest_residual
+    return entries if kept.all() else entries[kept]

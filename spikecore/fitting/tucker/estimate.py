@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spikecore.core.kernels import other_modes
+from spikecore.core.modes import unfold
 from spikecore.core.options import Array, require_memory
 from spikecore.fitting.losses import LossName
 from spikecore.fitting.observed import Data, observe
@@ -17,7 +18,7 @@ from spikecore.fitting.tucker.posterior import energy, times
 
 _LONG_SLICE = 16  # Slices are first compared at this many entries.
 _COPIES, _VECTORS = 12, 64  # Held at once in float64, at most: of the tensor, and of a vector for each mode.
-_BARELY_SEEN = 0.1
+_BARELY_SEEN, _TINY = 0.1, 16
 # For the warnings. They are set so that they come on under 5% of the scoreboard's good results.
 _NOTHING, _MUCH = 0.003, 0.2  # The energy removed, over that kept.
 _HIGH_RANK, _MANY_PARAMETERS, _FEW_ENTRIES = 9, 0.5, 8
@@ -71,6 +72,15 @@ def _gaps(array: Array, mask: Array | None) -> Array:
 
 def _fitted(data: Data, ranks: Sequence[int] | None, sigma: float | None, max_iter: int) -> Estimate:
     ranks = ranks and [min(rank, size) for rank, size in zip(ranks, data.shape, strict=True)]
+    if data.complete and data.size <= _TINY and not (sigma or ranks or data.kept):
+        # So few entries have too little evidence for any signal in noise. But they can show that there is no noise.
+        parts = [
+            np.linalg.svd(unfold(data.array.astype(float), k), full_matrices=False) for k in range(len(data.shape))
+        ]
+        if all(np.all(part.S[1:] < 1e-14 * part.S[0]) for part in parts):
+            return Estimate(
+                data.array.astype(float), tuple(p.U[:, :1] for p in parts), 0.0, 0.0, "gentle", True, 0, None
+            )
     cooled = Cooling(data, ranks, sigma and sigma / data.unit, max_iter)
     noise, empty, scores = cooled.noise, cooled.posterior.empty, cooled.scores
     objective = noise.total_loss(noise.whiten(cooled.values), cooled.fit, cooled.target.seen) * data.unit * data.unit
