@@ -14,19 +14,17 @@ from spikecore.fitting.tuning import efficient, gentle, settle
 _ALL_SQUARES = 0.9995  # If Huber's loss squares this share of the residuals, it is least squares already.
 
 
-def refine(
-    data: Data, model: M, before: Objective, approximate: bool, max_iter: int, precision: float = FINE
-) -> tuple[Solution[M], float]:
+def refine(data: Data, model: M, before: Objective, approximate: bool, max_iter: int) -> tuple[Solution[M], float]:
     """Return the fit, and the variance that not knowing the noise's centre adds along a constant."""
     if not approximate and data.additive:
         start, tuned = model, before
         if before.loss.skewed:  # The search left the mean loose, which would blur a learned score.
             rough = recentred(minimise(replace(before, data=data), model, FINE, 0), max_iter)[0]
             start, tuned = rough.model, rough.objective
-        solution, drift = recentred(settle(data, start, efficient, precision, max_iter, tuned), max_iter)
+        solution, drift = recentred(settle(data, start, efficient, FINE, max_iter, tuned), max_iter)
         if least_squares_agrees(solution):
             return solution, drift
-    return settle(data, model, gentle, precision, max_iter, before), 0.0
+    return settle(data, model, gentle, FINE, max_iter, before), 0.0
 
 
 def recentred(solution: Solution[M], max_iter: int) -> tuple[Solution[M], float]:

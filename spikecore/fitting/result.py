@@ -15,7 +15,7 @@ from spikecore.fitting.cp import CP
 from spikecore.fitting.losses import Huber, LossName
 from spikecore.fitting.observed import observe
 from spikecore.fitting.products import SumOfOuter
-from spikecore.fitting.search import RankEvidence
+from spikecore.fitting.search import ONE_SLICE, RankEvidence
 from spikecore.fitting.solver import FINE
 from spikecore.fitting.tuning import gentle, pilot, settle, squares
 from spikecore.spike import Spike, warn_unconverged
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     import xarray
 
 _PROJECTION_STEPS = 300
-_OWN = 0.9  # A slice with this share of a component's squared loadings has taken it for itself.
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +170,7 @@ class FittedCP:
         that lies mostly in one slice counts as that slice's misfit.
         """
         loadings = self.factors[mode := self._mode(mode)]
-        shared = np.max(loadings**2, axis=0, initial=0) <= (_OWN if len(loadings) > max(2 * self.rank, 8) else 1)
+        shared = np.max(loadings**2, axis=0, initial=0) <= (ONE_SLICE if len(loadings) > max(2 * self.rank, 8) else 1)
         fitted = replace(self, weights=self.weights * shared).to_tensor()
         residuals = self._weighting.residuals(self.labels.aligned(X, "X"), fitted)
         if len(self.factors[mode]) > 2:

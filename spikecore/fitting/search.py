@@ -20,7 +20,7 @@ from spikecore.fitting.tuning import gentle, noise_ceiling, pilot, settle
 from spikecore.fitting.validation import explained, held_out_error, ordinary, with_held_out
 
 RANK_LIMIT = 20
-_ONE_SLICE = 0.9  # A factor with this share on one index describes only that slice.
+ONE_SLICE = 0.9  # A factor with this share on one index describes only that slice.
 _EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross errors.
 _ALIKE = 0.85  # The congruence from which two factors are usually taken for the same.
 _LEAST_SHARE = 0.002  # In precise data faint artefacts replicate too, so a component must add this share.
@@ -229,5 +229,5 @@ def _better(first: Finished, second: Finished) -> Finished:
 
 def _all_but_the_least(model: CP) -> Array:
     """By their own weights; but a component that only describes an outlying slice is the first to go."""
-    confined = [np.max(factor**2, axis=0) > _ONE_SLICE for factor in model.factors if len(factor) > 2 * model.rank]
+    confined = [np.max(factor**2, axis=0) > ONE_SLICE for factor in model.factors if len(factor) > 2 * model.rank]
     return np.argsort(-np.where(np.any(confined, axis=0), 0, model.own_weights))[:-1]

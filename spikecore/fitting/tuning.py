@@ -23,8 +23,8 @@ _EXCUSABLE = 0.1  # Noise so dependent that one component holds more than this s
 _MOST_LEVERAGE = 0.9  # An entry that the model follows more closely than this says nothing about the noise.
 _REACHES = (4, 2, 1, 0.5, 0.25)  # The gentle loss's levels, in 95th percentiles of the residuals.
 _AFFORDABLE = 0.01  # The squared error, relative to the signal, that it may cost.
-_ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER = 2000, 30  # With fewer, a learned score would fit the noise.
-_WORTH_LEARNING = 0.98  # The variance, over Huber's, below which the slower loss is used.
+ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER = 2000, 30  # With fewer, a learned score would fit the noise.
+WORTH_LEARNING = 0.98  # The variance, over Huber's, below which the slower loss is used.
 _PEAK = 0.999  # The quantile that gives the signal's size. The maximum would rise with each outlier that is fitted.
 _PENALTY = 0.03  # Of the noise's spectral norm. That shrinks a weight by about one standard error.
 _MOST_ROUNDS = 15
@@ -170,7 +170,7 @@ def efficient(data: Data, model: Model, before: Objective | None) -> Objective:
     uneven = before is not None and before.scales is not None
     residuals = Residuals.of(data, model, before, data.many if uneven else data.few)
     huber = residuals.objective(residuals.scales(residuals.values), partial(Huber.tuned, slack=0.0))
-    if not data.additive or data.count < max(_ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER * model.parameters):
+    if not data.additive or data.count < max(ENTRIES_TO_LEARN, _FOR_EACH_PARAMETER * model.parameters):
         return huber
     if huber.loss.variance <= residuals.rounding**2:
         return huber
@@ -180,11 +180,11 @@ def efficient(data: Data, model: Model, before: Objective | None) -> Objective:
     blur = min((before or huber).loss.variance, huber.loss.variance) * leverage
     whitened = huber.whiten(model)
     # A small sample shows whether there is anything to learn.
-    if _learned(huber, whitened, blur, data.few)[1] > _WORTH_LEARNING:
+    if _learned(huber, whitened, blur, data.few)[1] > WORTH_LEARNING:
         return huber
     loss, gain = _learned(huber, whitened, blur, data.many)
     learned = replace(huber, loss=loss, variance=huber.variance * loss.variance / huber.loss.variance)
-    return learned if gain < _WORTH_LEARNING else huber
+    return learned if gain < WORTH_LEARNING else huber
 
 
 def _learned(huber: Objective, whitened: Model, blur: float, entries: Entries) -> tuple[Learned, float]:

@@ -14,13 +14,13 @@ from spikecore.fitting.observed import Data
 from spikecore.fitting.scales import growth_rate, has_a_noisy_slice, slice_scales
 from spikecore.fitting.tail import Tail, quantiles, spread
 from spikecore.fitting.tucker.patterns import largest_lined_up
+from spikecore.fitting.tuning import ENTRIES_TO_LEARN, WORTH_LEARNING
 
 _REACH, _CAP = 1.5, 3  # The gentle loss is least squares to this many 95th percentiles, and flat from that multiple.
 _ROOM = 1.5  # Entries up to this many times the largest that lines up are kept with it.
 _ALIKE = 0.15  # Scales are drawn this far toward the median, since the signal that is left adds to them.
 _WIDEST = 1e3  # The largest ratio of two entries' scales. Beyond it, a peak of the signal could pass for noise.
-_ENTRIES_TO_LEARN, _MOST_LEVERAGE = 2000, 0.06  # Past these, a learned score would fit the noise.
-_WORTH_LEARNING = 0.98
+_MOST_LEVERAGE = 0.06  # Past this, a learned score would fit the noise.
 _SLAB = 2**16  # Entries scored at a time, which stay in the cache.
 
 
@@ -141,7 +141,7 @@ def noise_of(target: Target, residuals: Array, before: Noise | None, leverage: f
         loss: Loss = replace(Gentle.at(widest, values, tail, 0.0), cap=max(_CAP * level, _ROOM * widest))
     else:
         loss = Huber.tuned(values, tail, floor(values), 0.0)
-        if blur is not None and data.count >= _ENTRIES_TO_LEARN and leverage < _MOST_LEVERAGE:
+        if blur is not None and data.count >= ENTRIES_TO_LEARN and leverage < _MOST_LEVERAGE:
             loss = _learned(loss, values, tail, blur, leverage, uneven=bool(found))
     present = sizes <= (_ROOM * top or gross)
     present = present if data.complete else present & target.seen
@@ -158,7 +158,7 @@ def _learned(huber: Loss, values: Array, tail: Tail, blur: float, leverage: floa
     for sample in (values[::2], values):  # One sample in a hundred shows a gain by chance.
         learned = Learned.tuned(sample, tail, blur, blind_to_scale=uneven and tail.skewed)
         # Where the noise has atoms, the fit is only as exact as the table's cells.
-        if learned.variance + learned.cell**2 / max(leverage, 1e-4) / 4 >= _WORTH_LEARNING * huber.variance:
+        if learned.variance + learned.cell**2 / max(leverage, 1e-4) / 4 >= WORTH_LEARNING * huber.variance:
             return huber
     # A skewed score would follow the residuals wherever they drift, so it is tied to a noise of mean zero.
     mean, chance = float(tail.clean.mean()), 2 * float(tail.clean.std()) / math.sqrt(len(tail.clean))
