@@ -3,7 +3,7 @@
 from spikecore import bounds, noise
 from spikecore.bounds import lambda_crit, lambda_sharp
 from spikecore.denoising import Denoised, denoise, dual_norm
-from spikecore.fitting.estimators import AmbiguityWarning, NoSignalWarning, decompose, fit
+from spikecore.fitting.estimators import decompose, fit
 from spikecore.fitting.result import FittedCP, FittedSpike
 from spikecore.loading import load_labelled, load_tensor
 from spikecore.papers.norm import Bracket, spectral_norm
@@ -13,7 +13,7 @@ from spikecore.papers.unfolding import hosvd, recursive_unfolding, square_unfold
 from spikecore.predictions import Prediction, critical_weight, predict
 from spikecore.predictions.tails import tail_index
 from spikecore.simulation import Sample, simulate
-from spikecore.spike import ConvergenceWarning, Spike, sin_angle
+from spikecore.spike import AmbiguityWarning, ConvergenceWarning, NoSignalWarning, Spike, sin_angle
 
 __version__ = "0.4.0"
 

@@ -14,13 +14,12 @@ from spikecore.core.modes import singular_values
 from spikecore.core.options import Array, integer, real, require_memory
 from spikecore.core.singular import left_singular
 from spikecore.core.tensor import as_real_array, as_tensor
-from spikecore.fitting.estimators import AmbiguityWarning, NoSignalWarning
-from spikecore.fitting.losses import LossName
+from spikecore.fitting.noise.losses import LossName
 from spikecore.fitting.tucker.estimate import estimate
 from spikecore.papers.convex.penalties import least_risk_penalty, suggested_penalty
 from spikecore.papers.convex.projections import Projections
 from spikecore.papers.convex.splitting import WORKSPACE, solve
-from spikecore.spike import warn_unconverged
+from spikecore.spike import AmbiguityWarning, NoSignalWarning, warn_unconverged
 
 if TYPE_CHECKING:
     import xarray

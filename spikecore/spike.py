@@ -21,6 +21,14 @@ class ConvergenceWarning(UserWarning):
     """An iteration stopped before it met its tolerance."""
 
 
+class NoSignalWarning(UserWarning):
+    """No signal stands out of the noise."""
+
+
+class AmbiguityWarning(UserWarning):
+    """The data do not decide part of the answer."""
+
+
 @dataclass(frozen=True, eq=False)
 class Spike:
     """A rank-one tensor, ``weight * factors[0] x ... x factors[-1]``.

@@ -216,6 +216,14 @@ def test_dorrit(rng, data_file):
     assert {1, 2, 4} <= set(np.argsort(-model.outlyingness(X, 0))[:5])
 
 
+def test_dorrits_default_components_include_its_four_compounds(data_file):
+    data_file("dorrit.mat")
+    X, known = dorrit()
+    model, ordinary = quietly(sc.decompose, X), np.setdiff1d(range(27), [1, 2, 4, 9])
+    assert 4 <= model.rank <= 10  # Scattered light replicates too.
+    assert planted.correlations(model.factors[0][ordinary], known[ordinary]).min() > 0.95
+
+
 def test_parking_is_predicted_at_a_high_rank_through_gross_errors(data_file):
     X = sc.load_tensor(data_file("birmingham_parking.mat"), missing=0)
     seen = planted.with_gaps(X, 0.2)

@@ -9,16 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from spikecore.fitting import tuning
-from spikecore.fitting.cp import CP
-from spikecore.fitting.information import Covariance, dense_information, separable_solve
-from spikecore.fitting.links import Links
-from spikecore.fitting.losses import Gentle, Huber, Learned
-from spikecore.fitting.observed import observe
-from spikecore.fitting.rows import solve_rows
-from spikecore.fitting.scales import growth_rate, slice_scales
-from spikecore.fitting.solver import minimise
-from spikecore.fitting.tail import Tail
+from spikecore.fitting.data.links import Links
+from spikecore.fitting.data.observed import observe
+from spikecore.fitting.data.products import contract_all
+from spikecore.fitting.models.cp import CP
+from spikecore.fitting.models.information import Covariance, dense_information, separable_solve
+from spikecore.fitting.models.rows import solve_rows
+from spikecore.fitting.noise import tuning
+from spikecore.fitting.noise.losses import Gentle, Huber, Learned
+from spikecore.fitting.noise.scales import growth_rate, slice_scales
+from spikecore.fitting.noise.tail import Tail
+from spikecore.fitting.solver.descent import minimise
 
 shapes = st.lists(st.integers(3, 6), min_size=2, max_size=4).map(tuple)
 seeds = st.integers(0, 999)
@@ -134,7 +135,7 @@ def test_information_and_gradient_match_the_jacobian(shape, seed, gaps):
     present = np.indices(shape).sum(axis=0) % 3 > 0 if gaps else np.ones(shape, bool)
     J, data = jacobian(model.factors, present), data_of(np.where(present, X, np.nan))
     np.testing.assert_allclose(dense_information(model.factors, data if gaps else None), J.T @ J, atol=1e-10)
-    gradient = np.vstack(model.gradient(data, lambda _: [(tuple(map(slice, shape)), X * present)]))
+    gradient = np.vstack(contract_all(data, lambda _: [(tuple(map(slice, shape)), X * present)], model.factors))
     np.testing.assert_allclose(gradient.ravel(), J.T @ X[present], atol=1e-10)
     if not gaps:
         move = separable_solve(model.factors, data.coverage, gradient, 0.1).ravel()
@@ -157,7 +158,7 @@ def test_covariance_is_the_pseudo_inverse(exact):
 def test_nonnegative_rows_match_scipy(seed):
     rng = np.random.default_rng(seed)
     design, target = rng.standard_normal((60, 3)), rng.standard_normal(60)
-    rows = solve_rows(np.zeros((1, 3)), (design.T @ design)[None], (target @ design)[None], 0, nonnegative=True)[0]
+    rows = solve_rows(np.zeros((1, 3)), (design.T @ design)[None], -(target @ design)[None], 0, nonnegative=True)[0]
     np.testing.assert_allclose(rows[0], optimize.nnls(design, target)[0], atol=1e-4)
 
 

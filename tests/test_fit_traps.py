@@ -5,7 +5,7 @@ import planted
 import pytest
 
 import spikecore as sc
-from spikecore.fitting import uncertainty
+from spikecore.fitting.inference import uncertainty
 from spikecore.reproduce.draws import quietly
 
 INDEX = np.arange(36)

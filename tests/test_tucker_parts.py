@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spikecore.core.modes import slice_sums
-from spikecore.fitting.observed import observe
+from spikecore.fitting.data.observed import observe
 from spikecore.fitting.tucker.cooling import widened
 from spikecore.fitting.tucker.noise import Target
 from spikecore.fitting.tucker.patterns import largest_lined_up, resemblance, spectral_peak

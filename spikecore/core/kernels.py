@@ -89,7 +89,7 @@ def grouped_grams(tensor: Tensor, mode: int, labels: Array, count: int, border: 
     return totals
 
 
-def project(tensor: Tensor, modes: Sequence[int], basis: Array) -> Array:
+def coordinates(tensor: Tensor, modes: Sequence[int], basis: Array) -> Array:
     """Return basis' A for the unfolding A with `modes` as rows, shaped (columns of basis, *other modes)."""
     result = np.empty((basis.shape[1], *(tensor.shape[mode] for mode in other_modes(tensor.ndim, modes))))
     rows, others = basis.T.astype(tensor.dtype), other_modes(tensor.ndim, modes)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import scipy
 
-from spikecore.core.kernels import gram, other_modes, project, times_gram
+from spikecore.core.kernels import coordinates, gram, other_modes, times_gram
 from spikecore.core.options import Array
 from spikecore.core.tensor import Tensor
 
@@ -63,7 +63,7 @@ class Decomposition:
         vectors = self._vectors[:, :count]
         if not self._tall:
             return vectors.copy()
-        images = project(self._tensor, self._side, vectors).reshape(-1, self._rows, order=self._tensor.layout)
+        images = coordinates(self._tensor, self._side, vectors).reshape(-1, self._rows, order=self._tensor.layout)
         return np.linalg.qr(images.T)[0]
 
 

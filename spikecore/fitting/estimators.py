@@ -2,11 +2,10 @@
 
 import bisect
 import itertools
-import math
 import sys
 import warnings
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,24 +13,17 @@ from numpy.typing import ArrayLike
 from spikecore.core.labels import Labels
 from spikecore.core.options import Array, Seed, generator, integer, require_memory
 from spikecore.core.tensor import as_real_array
-from spikecore.fitting import halves
-from spikecore.fitting.cp import CP, cp_parameters
-from spikecore.fitting.losses import Huber
-from spikecore.fitting.observed import Data, observe
+from spikecore.fitting.data.observed import Data, observe
+from spikecore.fitting.inference import halves
+from spikecore.fitting.inference.misfit import explained, ordinary
+from spikecore.fitting.inference.uncertainty import Assessment, assess
+from spikecore.fitting.models.cp import CP, cp_parameters
+from spikecore.fitting.noise.losses import Huber
+from spikecore.fitting.noise.tuning import pilot
 from spikecore.fitting.result import FittedCP, FittedSpike, Weighting
-from spikecore.fitting.search import RankEvidence, Rough, Search
-from spikecore.fitting.tuning import pilot
-from spikecore.fitting.uncertainty import Assessment, assess
-from spikecore.fitting.validation import explained, ordinary
-from spikecore.spike import warn_unconverged
-
-
-class NoSignalWarning(UserWarning):
-    """No signal stands out of the noise."""
-
-
-class AmbiguityWarning(UserWarning):
-    """The data do not decide part of the answer."""
+from spikecore.fitting.selection.evidence import is_small
+from spikecore.fitting.selection.search import Finished, RankEvidence, Rough, Search
+from spikecore.spike import AmbiguityWarning, NoSignalWarning, warn_unconverged
 
 
 def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
@@ -71,14 +63,14 @@ def fit(X: ArrayLike, *, max_iter: int = 300, rng: Seed = 0) -> FittedSpike:
     >>> spike.detected, spike.leftover, sc.sin_angle(spike, sample.spike) < 0.15
     (True, False, True)
     """
-    search = _search(X, False, max_iter, generator(rng), progress=False)
-    fits = search.one_by_one(search.data)
+    search = replace(_search(X, False, max_iter, generator(rng), progress=False), rated=False)
+    fits = search.one_by_one()
     if detected := (rough := next(fits)).leftover:
         rough = next(fits)
     else:
         warnings.warn("no rank-one signal stands out of the noise in X; the factors mean nothing", NoSignalWarning, 2)
-        rough = replace(rough, model=rough.next.model)
-    model = _result(X, search, [rough], detected=detected, rated=False)
+        rough = replace(rough, model=next(fits).model if is_small(search.data) else rough.next.model)
+    model = _result(X, search, [rough], detected=detected)
     _warn("fit", model, search.data)
     return FittedSpike(
         float(model.weights[0]), tuple(factor[:, 0] for factor in model.factors), model.converged, model.n_iter,
@@ -110,7 +102,7 @@ def decompose(
     max_iter : int
         The most iterations in a stage. Stopping there warns with `ConvergenceWarning`.
     rng : int or Generator
-        Draws the starts, the held-out entries, and the sample from which the noise's law is learned.
+        Draws the starts, and the sample from which the noise's law is learned.
     progress : bool
         Whether to write a line to standard error at each stage.
 
@@ -166,7 +158,7 @@ def decompose(
 def _search(X: ArrayLike, nonnegative: bool, max_iter: int, rng: np.random.Generator, *, progress: bool) -> Search:
     if not isinstance(nonnegative, bool | np.bool_):
         raise TypeError(f"nonnegative must be True or False, not {nonnegative!r}")
-    max_iter, data = integer("max_iter", max_iter), observe(*as_real_array(X, "X"), rng)
+    max_iter, data = integer("max_iter", max_iter), observe(*as_real_array(X, "X"), rng).with_symmetry()
 
     def report(line: str) -> None:
         if progress:
@@ -186,33 +178,39 @@ def _check_rank(data: Data, rank: int) -> None:
     require_memory(f"the information matrix of rank {rank}", 3 * 8 * unknowns**2)
 
 
-def _result(
-    X: ArrayLike, search: Search, roughs: list[Rough], *, detected: bool, imposed: bool = False, rated: bool = True
-) -> FittedCP:
-    """An `imposed` rank was the user's, so its components have not had to stand out. `fit` has no use for ratings."""
+def _assessed(search: Search, finished: Finished, *, imposed: bool) -> tuple[Assessment, Array]:
+    """The errors and the stabilities. An `imposed` rank was the user's, so its components have not had to stand out."""
+    objective, model = finished.solution.objective, finished.solution.model
+    found = assess(finished.solution, finished.rough.scores.tensor, finished.drift)
+    stability = halves.expected_stability(objective, found.model)
+    if objective.loss.name == "gentle":
+        search.report("fitting halves for the errors")
+        stability_in = cache(partial(halves.stability, objective, model))
+        found = halves.errors(objective, model, found, stability_in)
+        stability = stability_in(int(np.argmax(search.data.shape))) if search.rated else stability
+    if imposed:
+        doubt = np.where(np.isin(range(model.rank), found.faint), np.inf, 0)
+        found = found.at_least(doubt, [doubt] * len(model.factors))
+    if model.rotates and not model.nonnegative:
+        found = replace(found, model=found.model.orthogonal())
+    return found, stability
+
+
+def _result(X: ArrayLike, search: Search, roughs: list[Rough], *, detected: bool, imposed: bool = False) -> FittedCP:
     rough = roughs[0]
     data, model, objective, progress = search.data, rough.model, rough.objective, (True, 0)
-    found = Assessment(model, np.full(model.rank, np.inf), [np.full(factor.shape, np.inf) for factor in model.factors])
     if detected:
         finished = search.finish(roughs)
-        rough, solution, drift = finished.rough, finished.solution, finished.drift
-        found, objective = assess(solution, rough.scores.tensor, drift), solution.objective
-        progress = solution.converged, solution.n_iter
-        if objective.loss.name == "gentle":
-            search.report("fitting halves for the errors")
-            weight_errors, errors = halves.errors(objective, solution.model)
-            errors = list(map(np.maximum, found.errors, errors))
-            found = replace(found, weight_errors=np.maximum(found.weight_errors, weight_errors), errors=errors)
-        if imposed and found.faint:
-            doubt = np.where(np.isin(range(model.rank), found.faint), np.inf, 0)
-            found = replace(found, weight_errors=found.weight_errors + doubt, errors=[e + doubt for e in found.errors])
-        if found.model.rotates and not model.nonnegative:
-            found = replace(found, model=found.model.orthogonal())
+        rough, objective = finished.rough, finished.solution.objective
+        found, stability = _assessed(search, finished, imposed=imposed)
+        progress = finished.solution.converged, finished.solution.n_iter
+    else:
+        found = Assessment(model, np.full(model.rank, np.inf), [np.full(f.shape, np.inf) for f in model.factors])
+        stability = np.zeros(model.rank)
     huber = objective if isinstance(objective.loss, Huber) else pilot(data, found.model, objective)
     assert isinstance(huber.loss, Huber)
     scales = [data.restore(k, s, 1.0, 1.0) for k, s in enumerate(huber.scales or map(np.ones, data.shape))]
-    stabilities = halves.stability if rated and objective.loss.name == "gentle" else halves.expected_stability
-    share = explained(found.model, ordinary(objective, found.model, data.many)) if rated else math.nan
+    share = explained(found.model, ordinary(objective, found.model, data.many if search.rated else data.few))
     order = np.argsort(-np.abs(found.model.weights), kind="stable")
     weights, factors = _oriented(found.model[order])
     if not np.isfinite(weights := _times(weights, data.unit)).all():
@@ -224,7 +222,7 @@ def _result(
         (RankEvidence(model.rank + 1, rough.next.strength),), detected and rough.leftover, False,
         _entangled(found.model[order], found.weight_errors[order]),
         objective.loss.name if detected else "none", *progress, model.nonnegative,
-        stabilities(objective, found.model[order]), share,
+        stability[order], share,
         Labels.of(X, data.array.shape), Weighting(huber.loss, data.unit, scales, huber.growth, huber.largest_residual),
     )  # fmt: skip
 
@@ -258,6 +256,8 @@ def _warn(name: str, model: FittedCP, data: Data) -> None:
         message = f"components {pairs} cancel each other or cannot be told apart; trust only their sum"
     elif (unknown := np.flatnonzero(np.isinf(model.weight_stderr))).size:
         message = f"the data do not decide component {unknown[0]}, which could be noise; its errors are infinite"
+    elif model.explained < 0:
+        message = "the fit is further from most of X than zeros are; its noisiest slices may be guesses"
     else:
         return
     warnings.warn(message, AmbiguityWarning, 3)

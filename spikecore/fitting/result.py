@@ -11,13 +11,13 @@ from spikecore.core.kernels import outer
 from spikecore.core.labels import Labels
 from spikecore.core.options import Array, integer
 from spikecore.core.tensor import as_real_array
-from spikecore.fitting.cp import CP
-from spikecore.fitting.losses import Huber, LossName
-from spikecore.fitting.observed import observe
-from spikecore.fitting.products import SumOfOuter
-from spikecore.fitting.search import ONE_SLICE, RankEvidence
-from spikecore.fitting.solver import FINE
-from spikecore.fitting.tuning import gentle, pilot, settle, squares
+from spikecore.fitting.data.observed import observe
+from spikecore.fitting.data.products import SumOfOuter
+from spikecore.fitting.models.cp import CP
+from spikecore.fitting.noise.losses import Huber, LossName
+from spikecore.fitting.noise.tuning import gentle, pilot, settle, squares
+from spikecore.fitting.selection.search import ONE_SLICE, RankEvidence
+from spikecore.fitting.solver.descent import FINE
 from spikecore.spike import Spike, warn_unconverged
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class FittedSpike(Spike):
     _weighting: Weighting = field(repr=False)
 
     def entry_weights(self, X: ArrayLike) -> Array:
-        """Return each entry's pull on the fit relative to least squares: from 0 to 1, or NaN if it is missing.
+        """Return each entry's influence on the fit relative to least squares: from 0 to 1, or NaN if it is missing.
 
         `X` is the tensor that was fitted. A learned score has no such weights, so Huber's stand in for it.
         A ``DataArray`` is matched by its labels, and the result is in the order of the fit.

@@ -1,6 +1,7 @@
 """Auddy and Yuan's estimators for noise that has only a variance (their section 4)."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -16,7 +17,7 @@ from spikecore.core.tensor import Tensor, as_tensor
 from spikecore.papers.catoni import truncated_vector
 from spikecore.papers.implicit import products_pay
 from spikecore.papers.lepski import Scales, lepski_vector
-from spikecore.spike import Spike, spike_along
+from spikecore.spike import NoSignalWarning, Spike, spike_along
 
 MAX_MODE_SIZE = 2048
 MAX_GROUP_ENTRIES = 2**26
@@ -116,6 +117,11 @@ def robust_tensor_svd(
     Spike
         The unit factors, and as the weight the inner product of `X` with them.
 
+    Warns
+    -----
+    NoSignalWarning
+        If the last factor is so concentrated that one half holds no signal. Theorem 4.3 excludes that case.
+
     Notes
     -----
     The paper does not say how the halves are joined. For each mode but the last we align the signs of the two
@@ -147,7 +153,20 @@ def robust_tensor_svd(
         ]
         factors = cross_step(partial(contract, tensor), starts, partition.side, range(last))
         (image,) = contract(tensor, [*factors, np.zeros(tensor.shape[last])], [last])
+        _warn_of_an_empty_half(tensor, image, partition.side)
     return spike_along(whole, [*factors, _normalised(image), *[np.ones(1)] * (whole.ndim - 1 - last)])
+
+
+def _warn_of_an_empty_half(tensor: Tensor, image: Array, side: Array) -> None:
+    """A half that is below the unfolding threshold starts from noise, and its step spoils the other's."""
+    lighter, heavier = np.sort(np.bincount(side, image**2))
+    noise = max(tensor.energy - lighter - heavier, 0) / tensor.size
+    if 9 * lighter < heavier and lighter < noise * math.sqrt(tensor.size / 2) < heavier / 9:
+        message = (
+            "one random half of the last mode of X holds no signal, so the split can spoil the factors; "
+            "put a mode with a more even factor last, or use spikecore.fit"
+        )
+        warnings.warn(message, NoSignalWarning, 3)
 
 
 @dataclass(frozen=True)

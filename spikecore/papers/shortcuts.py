@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spikecore.core.kernels import contract, gram, inner, project
+from spikecore.core.kernels import contract, coordinates, gram, inner
 from spikecore.core.modes import multiply
 from spikecore.core.options import Array
 from spikecore.core.shares import Share, growing_shares, worthwhile_fractions
@@ -38,7 +38,7 @@ def dominant_start(tensor: Tensor, coarse: Tensor) -> list[Array] | None:
     if (first := next(shares, None)) is None:
         return None
     factor = _leading(first)
-    core = Tensor(project(tensor, [mode], factor[:, None])[0])
+    core = Tensor(coordinates(tensor, [mode], factor[:, None])[0])
     others = [vector / np.linalg.norm(vector) for vector in hosvd_factors(core)]
     rival = max(_runner_up(core, k, others[k]) for k in range(core.ndim if core.ndim > 2 else 1))
     room = _DOMINANCE * inner(core, others) ** 2 - rival

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spikecore.core.kernels import project
+from spikecore.core.kernels import coordinates
 from spikecore.core.options import Array
 from spikecore.core.singular import left_singular
 from spikecore.core.tensor import Tensor, as_tensor
@@ -122,5 +122,5 @@ def _bisect(tensor: Tensor) -> tuple[Tensor, Tensor]:
     """Return the leading singular pair of the square unfolding, each folded to its modes' shape."""
     rows = range((tensor.ndim + 1) // 2)
     left = left_singular(tensor, rows)
-    right = project(tensor, rows, left)[0]
+    right = coordinates(tensor, rows, left)[0]
     return Tensor(left.reshape(tensor.shape[: len(rows)], order=tensor.layout)), Tensor(right / np.linalg.norm(right))

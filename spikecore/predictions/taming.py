@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.fitting.losses import Huber, Learned
-from spikecore.fitting.tail import Tail
+from spikecore.fitting.noise.losses import Huber, Learned
+from spikecore.fitting.noise.tail import Tail
 from spikecore.papers.catoni import shrunk
 from spikecore.papers.lepski import Scales
 from spikecore.predictions.tails import Squares

@@ -9,7 +9,7 @@ from spikecore.core.modes import multiply
 from spikecore.core.options import Array
 from spikecore.core.singular import left_singular
 from spikecore.core.tensor import Tensor
-from spikecore.fitting.observed import Data
+from spikecore.fitting.data.observed import Data
 from spikecore.fitting.tucker.noise import Target, noise_of
 from spikecore.fitting.tucker.patterns import spectral_peak
 from spikecore.fitting.tucker.posterior import Posterior, energy, times

@@ -10,8 +10,8 @@ import numpy as np
 from spikecore.core.kernels import other_modes
 from spikecore.core.modes import unfold
 from spikecore.core.options import Array, require_memory
-from spikecore.fitting.losses import LossName
-from spikecore.fitting.observed import Data, observe
+from spikecore.fitting.data.observed import Data, observe
+from spikecore.fitting.noise.losses import LossName
 from spikecore.fitting.tucker.cooling import Cooling, widened
 from spikecore.fitting.tucker.patterns import resemblance
 from spikecore.fitting.tucker.posterior import energy, times

@@ -9,12 +9,12 @@ import numpy as np
 
 from spikecore.core.kernels import outer
 from spikecore.core.options import Array
-from spikecore.fitting.losses import Gentle, Huber, Learned, Loss
-from spikecore.fitting.observed import Data
-from spikecore.fitting.scales import growth_rate, has_a_noisy_slice, slice_scales
-from spikecore.fitting.tail import Tail, quantiles, spread
+from spikecore.fitting.data.observed import Data
+from spikecore.fitting.noise.losses import Gentle, Huber, Learned, Loss
+from spikecore.fitting.noise.scales import growth_rate, has_a_noisy_slice, slice_scales
+from spikecore.fitting.noise.tail import Tail, quantiles, spread
+from spikecore.fitting.noise.tuning import ENTRIES_TO_LEARN, WORTH_LEARNING
 from spikecore.fitting.tucker.patterns import largest_lined_up
-from spikecore.fitting.tuning import ENTRIES_TO_LEARN, WORTH_LEARNING
 
 _REACH, _CAP = 1.5, 3  # The gentle loss is least squares to this many 95th percentiles, and flat from that multiple.
 _ROOM = 1.5  # Entries up to this many times the largest that lines up are kept with it.

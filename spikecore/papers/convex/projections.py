@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spikecore.core.kernels import project
+from spikecore.core.kernels import coordinates
 from spikecore.core.modes import multiply, multiply_all, singular_values
 from spikecore.core.options import Array
 from spikecore.core.tensor import SLAB, Tensor
@@ -31,8 +31,8 @@ class Projections:
             return cls([None] * tensor.ndim, [whole] * tensor.ndim, whole, 0.0)
         transposed, last = [basis.T for basis in bases], tensor.ndim - 1
         # Two reads of the data: after one mode is projected, the rest is small.
-        first_done = project(tensor, [0], bases[0])
-        last_done = np.moveaxis(project(tensor, [last], bases[last]), 0, last)
+        first_done = coordinates(tensor, [0], bases[0])
+        last_done = np.moveaxis(coordinates(tensor, [last], bases[last]), 0, last)
         parts = [multiply_all(last_done, transposed, [0, last])]
         parts += [multiply_all(first_done, transposed, [0, mode]) for mode in range(1, tensor.ndim)]
         core = multiply(parts[0], transposed[0], 0)

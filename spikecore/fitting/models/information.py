@@ -11,9 +11,9 @@ import numpy as np
 
 from spikecore.core.kernels import other_modes, rowwise_outer
 from spikecore.core.options import Array
-from spikecore.fitting.links import weak_links
-from spikecore.fitting.observed import Data
-from spikecore.fitting.products import pairs
+from spikecore.fitting.data.links import weak_links
+from spikecore.fitting.data.observed import Data
+from spikecore.fitting.data.products import pairs
 
 _CG_STEPS, _CG_TOLERANCE = 40, 1e-6
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box, Tensor
-from spikecore.fitting.cp import CP
-from spikecore.fitting.evidence import inflation
-from spikecore.fitting.information import Covariance
-from spikecore.fitting.objective import Objective
-from spikecore.fitting.products import contract_all, contract_slabs
-from spikecore.fitting.scales import FEW_SLICES
-from spikecore.fitting.solver import Solution
-from spikecore.fitting.tuning import noise_ceiling
+from spikecore.fitting.data.products import contract_all, contract_slabs
+from spikecore.fitting.models.cp import CP
+from spikecore.fitting.models.information import Covariance
+from spikecore.fitting.noise.scales import FEW_SLICES
+from spikecore.fitting.noise.tuning import noise_ceiling
+from spikecore.fitting.selection.evidence import inflation
+from spikecore.fitting.solver.descent import Solution
+from spikecore.fitting.solver.objective import Objective
 
 _DENSE = 2500  # Up to this many unknowns, the information follows the gaps exactly.
 _UNDETERMINED = 1e8  # A variance this many times that in a complete tensor means that the data do not decide.
@@ -29,19 +29,25 @@ class Assessment:
     errors: list[Array]
     faint: tuple[int, ...] = ()  # The components that noise alone could have produced.
 
+    def at_least(self, weight_errors: Array, errors: list[Array]) -> "Assessment":
+        errors = list(map(np.maximum, self.errors, errors))
+        return replace(self, weight_errors=np.maximum(self.weight_errors, weight_errors), errors=errors)
 
-def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Assessment:
+
+def assess(solution: Solution, scores: Tensor, drift_variance: float) -> Assessment:
     objective, model = solution.objective, solution.whitened
     data, modes = objective.data, range(len(model.factors))
     scales = objective.scales or [np.ones(size) for size in data.shape]
     ends = np.cumsum(data.shape)[:-1]
     covariance = Covariance(model.factors, data, exact=not data.complete and model.rank * sum(data.shape) <= _DENSE)
     diagonals, (noise, pooled) = np.split(covariance.diagonal(), ends), _noise_levels(objective, model)
-    dependence = inflation(scores, model.factors)
+    # Dependence along a mode, or its symmetry with others, adds to the errors of all but that mode's own factor.
+    dependence, (repeats, twins) = inflation(scores, model.factors), data.repeats
+    overall, dependence = repeats * dependence.prod(axis=0), twins[:, None] * dependence
     drifts = np.split(model.response_to_a_constant(data)[0] * np.sqrt(drift_variance), ends)
     # Each unknown's variance were all the others known, which is what inflates the fitted weights.
     seen = np.array([share @ factor**2 for share, factor in zip(data.coverage, model.factors, strict=True)])
-    alone = [noise[k] * seen[k] / seen.prod(axis=0) / data.coverage[k][:, None] for k in modes]
+    alone = [noise[k] * repeats / twins[k] * seen[k] / seen.prod(axis=0) / data.coverage[k][:, None] for k in modes]
     guessed = [
         _guesses(model.weights * f * s[:, None], v * s[:, None] ** 2)
         for f, v, s in zip(model.factors, alone, scales, strict=True)
@@ -61,13 +67,13 @@ def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Ass
     for k, (unit, stretch) in enumerate(zip(raw.factors, stretches, strict=True)):
         image, drift = stretch * np.split(images[k], ends)[k], stretch * drifts[k]
         across = (stretch**2 * diagonals[k] - 2 * unit * image + unit**2 * np.sum(unit * image, axis=0)).clip(min=0)
-        variance = across * noise[k] * dependence.prod(axis=0) / dependence[k]
+        variance = across * noise[k] * overall / dependence[k]
         variance += (drift - unit * np.sum(drift * unit, axis=0)) ** 2
         # The other factors' errors blunt the signal that reaches this mode.
         variance /= squares * (1 - 2 * (sum(blurs) - blurs[k])).clip(min=0.25)
         errors.append(np.where(guessed[k][:, None] | (across > _UNDETERMINED * stretch**2), np.inf, np.sqrt(variance)))
     along = np.sum(np.vstack(probes) * images.sum(axis=0), axis=0).clip(min=0)
-    variance = along * pooled * dependence.prod(axis=0) + np.sum(np.vstack(probes) * np.vstack(drifts), axis=0) ** 2
+    variance = along * pooled * overall + np.sum(np.vstack(probes) * np.vstack(drifts), axis=0) ** 2
     excess = sum(np.sum(s**2 * v * (1 - u**2), axis=0) for s, v, u in zip(stretches, alone, raw.factors, strict=True))
     shrinkage = np.sqrt((1 - excess / squares).clip(min=0.25))
     relative = np.where(
@@ -80,7 +86,7 @@ def assess(solution: Solution[CP], scores: Tensor, drift_variance: float) -> Ass
             weight_errors + np.inf,
             [e + np.inf if k in unknown else e for k, e in enumerate(errors)],
         )
-    faint = _faint(model, np.sqrt(objective.variance / seen.prod(axis=0)) * noise_ceiling(data.shape))
+    faint = _faint(model, np.sqrt(objective.variance / seen.prod(axis=0)) * noise_ceiling(data))
     return Assessment(replace(raw, weights=raw.weights * shrinkage), weight_errors, errors, faint)
 
 
@@ -103,7 +109,7 @@ def _images(covariance: Covariance, probes: list[Array]) -> Array:
 
 
 def _noise_levels(objective: Objective, model: CP) -> tuple[list[Array], Array]:
-    """The variance of the pulls as each row of each factor feels it, and as each weight does."""
+    """The variance of the scores as each row of each factor feels it, and as each weight does."""
     data, squares = objective.data, [factor**2 for factor in model.factors]
     if objective.loss.name != "gentle" and not objective.growth and min(data.shape) >= FEW_SLICES:
         # The scales have accounted for any unevenness, so this pass could only add noise.
@@ -111,10 +117,10 @@ def _noise_levels(objective: Objective, model: CP) -> tuple[list[Array], Array]:
             model.rank, objective.variance
         )
 
-    def squared_pulls(numbers: Sequence[int]) -> Iterator[tuple[Box, Array]]:
-        return ((box, np.square(pull, out=pull)) for box, pull in objective.pulls(model, numbers, []))
+    def squared_scores(numbers: Sequence[int]) -> Iterator[tuple[Box, Array]]:
+        return ((box, np.square(block, out=block)) for box, block in objective.scores(model, numbers, []))
 
-    felt = [total / objective.loss.slope**2 for total in contract_all(data, squared_pulls, squares)]
+    felt = [total / objective.loss.slope**2 for total in contract_all(data, squared_scores, squares)]
     seen = (
         [np.ones_like(s) for s in felt] if data.complete else contract_slabs(data.presence(), squares, range(len(felt)))
     )

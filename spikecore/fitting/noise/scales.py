@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.fitting.observed import Entries
-from spikecore.fitting.tail import quantiles
+from spikecore.fitting.data.observed import Entries
+from spikecore.fitting.noise.tail import quantiles
 
 _ROUNDS = 16
 _SETTLED = 0.02

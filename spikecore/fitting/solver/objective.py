@@ -1,54 +1,19 @@
 """The function that every fit minimises, and the pass over the tensor that evaluates it."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
-from spikecore.fitting.losses import Loss
-from spikecore.fitting.observed import Data, Entries, Slabs
-from spikecore.fitting.products import SumOfOuter
-from spikecore.fitting.tail import spread
-
-
-class Model(Protocol):
-    """What the engine asks of a low-rank model."""
-
-    @property
-    def rank(self) -> int: ...
-    @property
-    def parameters(self) -> int: ...
-    def predictor(self, dtype: np.dtype) -> Callable[[Box], Array]: ...
-    def at(self, entries: Entries) -> Array: ...
-    def leverage(self, entries: Entries) -> Array: ...
-    def share_of_a_constant(self, data: Data) -> float: ...
-    def scaled(self, scales: Sequence[Array]) -> Self: ...
-    def gradient(self, data: Data, pulls: Slabs) -> list[Array]: ...
-    def penalised(self, value: float, downhill: list[Array], penalty: float) -> "Point[Any]": ...
-    def steps(self, data: Data) -> "list[Callable[[Point[Any]], Step[Any]]]": ...
-
-
-M = TypeVar("M", bound=Model)
-# Given a damping, 0 for none: a proposed model, and the fall in the objective that it promises.
-Step: TypeAlias = Callable[[float], tuple[M, float]]
-
-
-def dense(model: Model, shape: Sequence[int], dtype: np.dtype) -> Array:
-    return model.predictor(dtype)(tuple(map(slice, shape)))
-
-
-@dataclass(frozen=True, eq=False)
-class Point(Generic[M]):
-    """A model of the whitened data, the objective there, and its gradient with the sign reversed."""
-
-    model: M
-    value: float
-    downhill: list[Array]
+from spikecore.fitting.data.observed import Data, Entries
+from spikecore.fitting.data.products import SumOfOuter, contract_all
+from spikecore.fitting.models.cp import CP, Point
+from spikecore.fitting.noise.losses import Loss
+from spikecore.fitting.noise.tail import spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +29,7 @@ class Terms:
     def psi(self) -> Array:
         return self.loss.psi(self.centred, self.cap)
 
-    def losses_and_pulls(self) -> tuple[Array, Array]:
+    def losses_and_scores(self) -> tuple[Array, Array]:
         """``g**2 * rho`` and ``g * psi``."""
         rho, psi = self.loss(self.centred, self.cap)
         if self.widening is not None:
@@ -74,11 +39,11 @@ class Terms:
 
     @property
     def losses(self) -> Array:
-        return self.losses_and_pulls()[0]
+        return self.losses_and_scores()[0]
 
     @property
-    def pulls(self) -> Array:
-        return self.losses_and_pulls()[1]
+    def scores(self) -> Array:
+        return self.losses_and_scores()[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +59,9 @@ class Objective:
     loss: Loss
     scales: list[Array] | None = None
     growth: float = 0.0
-    reference: Model | None = None
+    reference: CP | None = None
     gross: float = math.inf
-    variance: float = 1.0  # Of the pulls. A fall in the objective, divided by this, is a gain in log-likelihood.
+    variance: float = 1.0  # Of the scores. A fall in the objective, divided by this, is a gain in log-likelihood.
     penalty: float = 0.0
 
     @property
@@ -104,10 +69,10 @@ class Objective:
         """Past this, in the data's own units, a residual is a gross error."""
         return self.gross if self.scales or self.growth else self.loss.gross
 
-    def whiten(self, model: M) -> M:
+    def whiten(self, model: CP) -> CP:
         return model.scaled(self._inverses) if self.scales else model
 
-    def unwhiten(self, model: M) -> M:
+    def unwhiten(self, model: CP) -> CP:
         return model.scaled(self.scales) if self.scales else model
 
     @cached_property
@@ -120,7 +85,7 @@ class Objective:
         faint = self.variance < (1e-3 * spread(self.data.few.values)) ** 2
         return self.data.dtype if faint else self.data.precision
 
-    def in_boxes(self, model: Model, numbers: Iterable[int]) -> Iterator[tuple[int, Terms]]:
+    def in_boxes(self, model: CP, numbers: Iterable[int]) -> Iterator[tuple[int, Terms]]:
         data, fitted = self.data, model.predictor(self.dtype)
         inverse = SumOfOuter([part[:, None] for part in self._inverses], self.dtype) if self.scales else None
         reference = self.reference.predictor(data.precision) if self.reference else None
@@ -129,7 +94,7 @@ class Objective:
             parts = inverse(box) if inverse else None, fitted(box), reference(box) if reference else None
             yield number, self._terms(values, *parts, data.precision)
 
-    def at(self, model: Model, entries: Entries) -> Terms:
+    def at(self, model: CP, entries: Entries) -> Terms:
         inverse = entries.product(self._inverses) if self.scales else None
         reference = self.reference.at(entries) if self.reference else None
         return self._terms(entries.values, inverse, model.at(entries), reference, entries.values.dtype)
@@ -154,33 +119,25 @@ class Objective:
         return Terms(centred, self.loss, widening, cap)
 
     def ignoring(self, number: int, *blocks: Array) -> tuple[Array, ...]:
-        """Set the gaps and the held-out entries of a box to 0, in place."""
-        present = None if self.data.complete else self.data.present(number)
-        for block in blocks:
-            if present is not None:
+        """Set the gaps of a box to 0, in place."""
+        if not self.data.complete:
+            present = self.data.present(number)
+            for block in blocks:
                 block *= present
-            if self.data.hidden:
-                block[self.data.hidden[number]] = 0
         return blocks
 
-    def pulls(self, model: Model, numbers: Iterable[int], values: list[float]) -> Iterator[tuple[Box, Array]]:
+    def scores(self, model: CP, numbers: Iterable[int], values: list[float]) -> Iterator[tuple[Box, Array]]:
         """Yield ``g * psi`` box by box, and append each box's sum of ``g**2 * rho`` to `values`."""
         for number, terms in self.in_boxes(model, numbers):
-            losses, pulls = self.ignoring(number, *terms.losses_and_pulls())
+            losses, scores = self.ignoring(number, *terms.losses_and_scores())
             values.append(float(losses.sum()))
-            yield self.data.boxes[number], pulls
+            yield self.data.boxes[number], scores
 
-    def value(self, model: Model) -> float:
-        """Without the penalty."""
-
-        def total(numbers: Sequence[int]) -> float:
-            return sum(float(self.ignoring(k, terms.losses)[0].sum()) for k, terms in self.in_boxes(model, numbers))
-
-        return sum(self.data.on_all_cores(total)) / self.loss.slope
-
-    def evaluate(self, model: M) -> Point[M]:
+    def evaluate(self, model: CP) -> Point:
         values: list[float] = []
-        downhill = model.gradient(self.data, lambda numbers: self.pulls(model, numbers, values))
-        for part in downhill:
-            part /= self.loss.slope
-        return model.penalised(sum(sorted(values)) / self.loss.slope, downhill, self.penalty)
+        sums = contract_all(self.data, lambda numbers: self.scores(model, numbers, values), model.factors)
+        # Without a cost, components that cancel each other can grow without end. One alone cannot.
+        rate = self.penalty * (1 - 1 / model.rank) if model.rank and model.only_mode is None else 0.0
+        cost, slope = rate * np.sign(model.weights), self.loss.slope
+        gradient = [cost * factor - part / slope for part, factor in zip(sums, model.factors, strict=True)]
+        return Point(model, sum(sorted(values)) / slope + float(cost @ model.weights), gradient)

@@ -13,7 +13,7 @@ from spikecore.core.kernels import other_modes
 from spikecore.core.machine import share_out
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box, Tensor
-from spikecore.fitting.links import Links
+from spikecore.fitting.data.links import Links
 
 T = TypeVar("T")
 # A tensor that is computed as it is read: given some boxes' numbers, it yields each box with its entries.
@@ -49,7 +49,7 @@ class Data:
     """An array divided by `unit`, without the slices that hold nothing but zeros and gaps.
 
     `kept` lists the other slices, `counts` has their numbers of observed entries, and `seen` says which slices
-    of the array had any entry. None stands for all. Fits ignore the `held_out` entries.
+    of the array had any entry. None stands for all. Swapping two modes within a `symmetric` set changes nothing.
     """
 
     array: Array
@@ -60,7 +60,7 @@ class Data:
     counts: tuple[Array, ...] | None = None
     seen: tuple[Array, ...] | None = None
     seed: int = 0
-    held_out: Entries | None = None
+    symmetric: tuple[tuple[int, ...], ...] = ()
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -77,6 +77,11 @@ class Data:
     @property
     def complete(self) -> bool:
         return self.count == self.size
+
+    @property
+    def lopsided(self) -> bool:
+        """Whether one mode is far longer than all the rest together. A rough fit's error then passes for structure."""
+        return max(self.shape) ** 2 > 30 * self.size
 
     @cached_property
     def coverage(self) -> list[Array]:
@@ -143,17 +148,6 @@ class Data:
     def _kept_values(self) -> dict[tuple[int, np.dtype], Array]:
         return {}
 
-    @cached_property
-    def hidden(self) -> list[tuple[Array, ...]]:
-        """Where the held-out entries lie in each box."""
-        if self.held_out is None:
-            return []
-        indices, places = np.array(self.held_out.indices).T, []
-        for box in self.boxes:
-            offsets = indices - [cut.start for cut in box]
-            places.append(tuple(offsets[((offsets >= 0) & (indices < [cut.stop for cut in box])).all(axis=1)].T))
-        return places
-
     def pair_counts(self) -> Iterator[tuple[int, int, Array]]:
         """If there are gaps: two modes, and the number of entries observed at each pair of their indices."""
         for k, m in itertools.combinations(range(0 if self.complete else len(self.shape)), 2):
@@ -188,13 +182,38 @@ class Data:
             flat = edges[:-1] + (np.random.default_rng(self.seed).random(wanted) * np.diff(edges)).astype(np.int64)
         indices = np.unravel_index(flat, self.shape)
         values = self.read(indices).astype(np.float64)
-        return Entries(indices, values)[~np.isnan(values)]
+        entries = Entries(indices, values)[~np.isnan(values)]
+        if not self.symmetric:
+            return entries
+        entries = entries[np.random.default_rng(self.seed).permutation(len(entries.values))]
+        places = np.array(entries.indices)
+        for modes in map(list, self.symmetric):
+            places[modes] = np.sort(places[modes], axis=0)
+        return entries[np.unique(np.ravel_multi_index(tuple(places), self.shape), return_index=True)[1]]
+
+    @property
+    def repeats(self) -> tuple[int, Array]:
+        """How often a typical entry occurs, and for each mode how many modes it can be swapped with, itself too."""
+        sizes = [next((len(modes) for modes in self.symmetric if k in modes), 1) for k in range(len(self.shape))]
+        return math.prod(math.factorial(len(modes)) for modes in self.symmetric), np.array(sizes)
+
+    def with_symmetry(self) -> "Data":
+        entries, modes = self.few[:: len(self.few.values) // 512 + 1], range(len(self.shape))
+
+        def swap(k: int, m: int) -> bool:
+            if k == m or self.shape[k] != self.shape[m] or self.shape[k] == 1 or not np.ptp(entries.values):
+                return k == m
+            swapped = self.read(tuple(entries.indices[{k: m, m: k}.get(j, j)] for j in modes))
+            return np.allclose(swapped, entries.values, rtol=1e-5, atol=1e-6 * np.median(np.abs(entries.values)))
+
+        found = tuple(same for same in sorted({tuple(m for m in modes if swap(k, m)) for k in modes}) if len(same) > 1)
+        return replace(self, symmetric=found) if found else self
 
     def part(self, mode: int, rows: Array) -> "Data":
         """Some slices of one mode, which are read from the same array."""
         whole = self.kept or tuple(map(np.arange, self.shape))
         kept = tuple(index[rows] if k == mode else index for k, index in enumerate(whole))
-        part = replace(self, kept=kept, counts=None, held_out=None)
+        part = replace(self, kept=kept, counts=None, symmetric=tuple(s for s in self.symmetric if mode not in s))
         return part if self.complete else replace(part, counts=tuple(c.clip(min=1) for c in _tally(part, "X")[0]))
 
     def restore(self, mode: int, rows: Array, zeros: float, unseen: float) -> Array:

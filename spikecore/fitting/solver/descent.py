@@ -1,9 +1,9 @@
-"""One solver for every model and loss. It takes a step only if that lowers the objective."""
+"""One solver for every loss. It takes a step only if that lowers the objective."""
 
 from dataclasses import dataclass
-from typing import Generic
 
-from spikecore.fitting.objective import M, Objective, Point
+from spikecore.fitting.models.cp import CP, Point
+from spikecore.fitting.solver.objective import Objective
 
 # Precisions in standard errors: of a fit during the search, and of the final one.
 ROUGH, FINE = 0.3, 0.05
@@ -12,22 +12,22 @@ _LEAST_DAMPING, _MOST_DAMPING = 1e-3, 100.0
 
 
 @dataclass(frozen=True, eq=False)
-class Solution(Generic[M]):
+class Solution:
     """A model of the data, and the objective at the start and after each iteration."""
 
-    model: M
+    model: CP
     objective: Objective
-    point: Point[M]
+    point: Point
     values: list[float]
     converged: bool
     n_iter: int
 
     @property
-    def whitened(self) -> M:
+    def whitened(self) -> CP:
         return self.point.model
 
 
-def minimise(objective: Objective, start: M, precision: float, max_iter: int) -> Solution[M]:
+def minimise(objective: Objective, start: CP, precision: float, max_iter: int) -> Solution:
     """Stop when an iteration can move the parameters by no more than `precision` standard errors."""
     point = objective.evaluate(objective.whiten(start))
     steps = point.model.steps(objective.data)

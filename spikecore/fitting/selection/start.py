@@ -1,25 +1,27 @@
 """Starts for further components, from the top eigenvectors of the scores' Gram matrices."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spikecore.core.kernels import contract, gram, project
+from spikecore.core.kernels import contract, coordinates, gram, other_modes
 from spikecore.core.modes import multiply, unfold
 from spikecore.core.options import Array
 from spikecore.core.shares import gram_until_clear
 from spikecore.core.singular import left_singular, top_eigenpairs, top_eigenvector
 from spikecore.core.tensor import Tensor
-from spikecore.fitting.cp import CP
-from spikecore.fitting.losses import Huber
-from spikecore.fitting.objective import Model, Objective
-from spikecore.fitting.observed import Data
-from spikecore.fitting.solver import ROUGH, minimise
+from spikecore.fitting.data.observed import Data
+from spikecore.fitting.models.cp import CP
+from spikecore.fitting.noise.losses import Huber
+from spikecore.fitting.solver.descent import ROUGH, minimise
+from spikecore.fitting.solver.objective import Objective
 
 _LARGEST_GRAM = 800
-_RANDOM_STARTS, _CORE_STEPS = 4, 60
+_STARTS, _CORE_STEPS, _SAME = 4, 60, 1.05
+_SPARE = 3  # Directions beyond the rank that a core keeps, since in noise the leading ones are not quite the factors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ class Scores:
     variance: float  # In the tensor's own units, over all entries.
 
     @classmethod
-    def of(cls, objective: Objective, whitened: Model) -> "Scores":
+    def of(cls, objective: Objective, whitened: CP) -> "Scores":
         data, loss = objective.data, objective.loss
         levels, step = np.empty(data.shape, np.int8), loss.largest_psi / 127
 
@@ -50,7 +52,7 @@ class Scores:
         return cls(Tensor(levels, precision=np.float32), step / loss.slope, variance)
 
 
-def subspaces(scores: Tensor, count: int) -> Iterator[tuple[list[Array], Array]]:
+def spectral_bases(scores: Tensor, count: int) -> Iterator[tuple[list[Array], Array]]:
     """For one mode after another, yield a basis of up to `count` vectors for every mode, and the core in them.
 
     One unfolding gives one basis. Projecting on it leaves a small tensor in which the signal is far stronger.
@@ -64,11 +66,15 @@ def subspaces(scores: Tensor, count: int) -> Iterator[tuple[list[Array], Array]]
             basis = _without_the_diagonal(matrix, min(count, shape[mode]))
         else:
             basis = left_singular(scores, [mode], min(count, shape[mode], scores.size // shape[mode]), rough=True)
-        core, bases = np.moveaxis(project(scores, [mode], basis), 0, mode), {mode: basis}
-        for other in sorted(set(range(len(shape))) - {mode}, key=lambda k: shape[k]):
-            bases[other] = left_singular(Tensor(unfold(core, other)), [0], min(count, shape[other]), rough=True)
-            core = multiply(core, bases[other].T, other)
-        yield [bases[k] for k in range(len(shape))], core
+        yield _compressed(scores, mode, basis, count)
+
+
+def _compressed(tensor: Tensor, mode: int, basis: Array, count: int) -> tuple[list[Array], Array]:
+    core, bases = np.moveaxis(coordinates(tensor, [mode], basis), 0, mode), {mode: basis}
+    for other in sorted(other_modes(tensor.ndim, [mode]), key=lambda k: tensor.shape[k]):
+        bases[other] = left_singular(Tensor(unfold(core, other)), [0], min(count, tensor.shape[other]), rough=True)
+        core = multiply(core, bases[other].T, other)
+    return [bases[k] for k in range(tensor.ndim)], core
 
 
 def _without_the_diagonal(matrix: Array, count: int) -> Array:
@@ -96,22 +102,52 @@ def across_weak_links(scores: Tensor) -> list[Array]:
     return [vector / (np.linalg.norm(vector) or 1) for vector in vectors]
 
 
-def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator, penalty: float = 0.0) -> CP:
-    """All components at once: the best least-squares CP model of the core from a few random starts."""
-    bases, core = next(subspaces(scores.tensor, rank + 1))
-    objective = Objective(Data(core), Huber(level=math.inf, cap=math.inf), variance=scores.variance, penalty=penalty)
-    weights, found = np.full(rank, np.linalg.norm(core) / rank), []
-    for _ in range(_RANDOM_STARTS):
+def components(scores: Scores, rank: int, like: CP, rng: np.random.Generator) -> CP:
+    """All components at once, from the scores' core."""
+    bases, core = next(spectral_bases(scores.tensor, rank + 1))
+    found = _best_fit(bases, core, _random_starts(core, rank, rng), scores.variance, 0.0)
+    return feasible(like, found.weights * scores.unit, found.factors)
+
+
+def least_squares(array: Array, rank: int, variance: float, penalty: float = 0.0, guess: CP | None = None) -> CP:
+    """The same for a complete tensor in even noise. A `guess` counts only if all fresh starts end worse."""
+    mode, count = int(np.argmax(array.shape)), rank + _SPARE
+    basis = left_singular(Tensor(array), [mode], min(count, size := array.shape[mode], array.size // size), rough=True)
+    bases, core = _compressed(Tensor(array), mode, basis, count)
+    # Random starts lose a light component beside heavy ones, so one start takes them in turn.
+    starts = [CP.empty(core.shape)]
+    for _ in range(rank):
+        rest = Tensor(core - starts[0].dense())
+        vectors, value = _compressed(rest, 0, left_singular(rest, [0]), 1)
+        starts[0] += starts[0].with_factors(value.ravel(), vectors)
+    more = _random_starts(core, rank, np.random.default_rng(0))
+    return _best_fit(bases, core, itertools.chain(starts, more), variance, penalty, guess)
+
+
+def _random_starts(core: Array, rank: int, rng: np.random.Generator) -> Iterator[CP]:
+    weights = np.full(rank, np.linalg.norm(core) / rank)
+    while True:
         start = CP.empty(core.shape).with_factors(weights, [rng.standard_normal((size, rank)) for size in core.shape])
-        found.append(minimise(objective, replace(start, weights=weights), ROUGH, _CORE_STEPS))
+        yield replace(start, weights=weights)
+
+
+def _best_fit(
+    bases: list[Array], core: Array, starts: Iterator[CP], variance: float, penalty: float, guess: CP | None = None
+) -> CP:
+    objective = Objective(Data(core), Huber(level=math.inf, cap=math.inf), variance=variance, penalty=penalty)
+    found = []
+    for start in itertools.islice(starts, _STARTS):
+        found.append(minimise(objective, start, ROUGH, _CORE_STEPS))
         best, *others = sorted(found, key=lambda solution: solution.values[-1])
         # It is enough if only the core's noise is left, or if a second start ends in the same place.
-        if best.values[-1] < scores.variance * sum(scores.tensor.shape) or (
-            others and others[0].values[-1] < 1.05 * best.values[-1]
-        ):
+        least = best.values[-1]
+        if least < variance * sum(map(len, bases)) or (others and others[0].values[-1] < _SAME * least):
             break
-    factors = [basis @ factor for basis, factor in zip(bases, best.model.factors, strict=True)]
-    return feasible(like, best.model.weights * scores.unit, factors)
+    if guess:
+        inside = [basis.T @ factor for basis, factor in zip(bases, guess.factors, strict=True)]
+        if _SAME * objective.evaluate(start := start.with_factors(guess.weights, inside)).value < least:
+            best = minimise(objective, start, ROUGH, _CORE_STEPS)
+    return replace(best.model, factors=[basis @ f for basis, f in zip(bases, best.model.factors, strict=True)])
 
 
 def feasible(like: CP, weights: Array, factors: list[Array]) -> CP:

@@ -11,16 +11,19 @@ from spikecore.core.kernels import contract, inner
 from spikecore.core.modes import multiply
 from spikecore.core.options import Array
 from spikecore.core.tensor import Tensor
-from spikecore.fitting.cp import CP
-from spikecore.fitting.losses import Huber, Learned
-from spikecore.fitting.objective import Model, Objective
-from spikecore.fitting.observed import Data
-from spikecore.fitting.solver import FINE, ROUGH
-from spikecore.fitting.start import Scores, across_weak_links, feasible, subspaces
-from spikecore.fitting.tuning import Tuner, efficient, monotone, noise_ceiling, pilot, settle, squares
+from spikecore.fitting.data.observed import Data
+from spikecore.fitting.models.cp import CP
+from spikecore.fitting.noise.losses import Learned
+from spikecore.fitting.noise.tuning import Tuner, efficient, is_exact, monotone, noise_ceiling, settle, squares
+from spikecore.fitting.selection.larger import LargerModel
+from spikecore.fitting.selection.start import Scores, across_weak_links, feasible, spectral_bases
+from spikecore.fitting.solver.descent import FINE, ROUGH
+from spikecore.fitting.solver.objective import Objective
 
-_POWER_STEPS, _SQUARES_STEPS, _TRIAL_STEPS = 8, 12, 40
+_POWER_STEPS, _SQUARES_STEPS = 8, 12
+_CROWDED = 5  # Standard deviations, in the number of pairs of large residuals that share a slice.
 _SATURATED = 16  # With fewer entries than this many squared ceilings, bounded scores may never reach the ceiling.
+_AMPLE = 2**15  # With this many, a mode that is long enough to raise the ceiling also spreads the signal.
 _SHARPER = 0.9  # The learned score gets a turn if its variance is below this share of Huber's.
 _WINDOW = 64  # Dependence is measured on a matrix of at most this many rows and columns.
 
@@ -35,13 +38,15 @@ class Candidate:
     dependent: bool = False  # Whether it would stand out of independent noise.
 
 
-def further_component(objective: Objective, model: CP, scores: Scores, *, thorough: bool) -> Candidate:
+def further_component(
+    objective: Objective, model: CP, scores: Scores, larger: LargerModel, *, thorough: bool
+) -> Candidate:
     """The first candidate that stands out, or else the strongest.
 
     A `thorough` search also tries the starts that only help at the very threshold.
     """
-    tried, exact = [], model.rank > 0 and _is_exact(model, objective.data)
-    for candidate in _candidates(objective, model, scores, thorough):
+    tried, exact = [], model.rank > 0 and is_exact(model, objective.data)
+    for candidate in _candidates(objective, model, scores, larger, thorough):
         if exact:  # What is left is rounding.
             return replace(candidate, strength=0.0, dependent=False)
         tried.append(candidate)
@@ -50,19 +55,28 @@ def further_component(objective: Objective, model: CP, scores: Scores, *, thorou
     return replace(max(tried, key=lambda one: one.strength), dependent=any(one.dependent for one in tried))
 
 
-def _candidates(objective: Objective, model: CP, scores: Scores, thorough: bool) -> Iterator[Candidate]:
-    data, whitened = objective.data, objective.whiten(model)
-    small = is_small(data)
-    for number, candidate in enumerate(_spectral(objective, model, scores)):
-        if small and not number:
-            yield _tried(objective, model, candidate, scores)
-        if candidate.dependent or not small:
-            yield candidate
-        if not thorough:
-            break
-    if level := _crowded_level(objective, whitened):
-        wide = replace(objective, loss=Huber(level=level, cap=math.inf), gross=math.inf)
-        yield _tried(objective, model, next(_spectral(wide, model, Scores.of(wide, whitened))), scores)
+def _candidates(
+    objective: Objective, model: CP, scores: Scores, larger: LargerModel, thorough: bool
+) -> Iterator[Candidate]:
+    data, whitened, spectral = objective.data, objective.whiten(model), _spectral(objective, model, scores)
+    yield (first := next(spectral))
+    yield from spectral if thorough else ()
+    # Too few entries for any test can still show that there is no noise.
+    if (
+        is_small(data)
+        and first.model.parameters < data.count
+        and is_exact(plain := by_squares(data, first.model), data)
+    ):
+        yield Candidate(plain, math.inf)
+    doubtful = is_small(data) or (not data.lopsided and (first.dependent or _may_hide(objective, model)))
+    if doubtful and len(larger.nearest) > model.rank + 1:
+        same, more = larger.nearest[model.rank : model.rank + 2]
+        known = np.abs(math.prod(a.T @ b for a, b in zip(model.factors, more.factors, strict=True)))
+        more = more[np.argsort(-known.max(axis=0, initial=0))]
+        ceiling = noise_ceiling(data, inflation(larger.scores, more[-1:].factors)[:, 0])
+        # Components on a few fibres each can be convincing together, and not alone.
+        together = larger.gain(same, larger.nearest[-1]) / math.sqrt(larger.nearest[-1].rank - model.rank)
+        yield Candidate(more, max(larger.gain(same, more), together) / ceiling)
     # The noise's own score can show a signal that no clipping can, above all where its density has an edge or an atom.
     sharp = efficient(data, model, objective) if thorough else objective
     if isinstance(sharp.loss, Learned) and sharp.variance < _SHARPER * objective.variance:
@@ -78,15 +92,15 @@ class _Squared(Tensor):
 def _spectral(objective: Objective, model: CP, scores: Scores) -> Iterator[Candidate]:
     """One candidate from each spectral start."""
     tensor, data = scores.tensor, objective.data
-    ceiling = noise_ceiling(data.shape)
-    for bases, _ in subspaces(tensor, 1):
+    ceiling = noise_ceiling(data)
+    for bases, _ in spectral_bases(tensor, 1):
         value, vectors = _climbed(scores, [basis[:, 0] for basis in bases])
         strength = abs(value) / math.sqrt(scores.variance) / ceiling
         if dependent := strength > 1:
             # A few large scores under concentrated vectors count as few, not as large.
             shares = [vector**2 for vector in vectors]
             own = float(contract(_Squared(tensor.array, precision=np.float32), shares, [0])[0] @ shares[0])
-            raised = noise_ceiling(data.shape, inflation(tensor, [vector[:, None] for vector in vectors])[:, 0])
+            raised = noise_ceiling(data, inflation(tensor, [vector[:, None] for vector in vectors])[:, 0])
             strength *= min(math.sqrt(scores.variance / own), ceiling / raised, 1)
         if data.links.weak:
             value = inner(tensor, vectors := across_weak_links(tensor))
@@ -108,60 +122,30 @@ def _climbed(scores: Scores, vectors: list[Array]) -> tuple[float, list[Array]]:
     return math.copysign(lengths.max(), before), vectors
 
 
-def _tried(objective: Objective, model: CP, candidate: Candidate, scores: Scores) -> Candidate:
-    """Fit the candidate, and judge it by the fall in a bounded loss, to which outliers add little."""
-    data = objective.data
-    if (spare := data.count - candidate.model.parameters) <= 0 and model.rank:
-        return Candidate(candidate.model, 0.0)
-    # A bounded loss can lose sight of a short slice that starts far off, so least squares offers a start as well.
-    starts = [candidate.model]
-    if is_small(data):
-        starts.append(settle(data, candidate.model, squares, FINE, _SQUARES_STEPS).model)
-    start = min(starts, key=lambda start: float(np.abs(data.few.values - start.at(data.few)).sum()))
-    trial = settle(data, start, pilot, ROUGH, _TRIAL_STEPS, objective)
-    if spare <= 0:  # Nothing can judge it, but `fit` returns a first component regardless.
-        return Candidate(trial.model, 0.0)
-    judge = pilot(data, trial.model, trial.objective, grows=False)
-    before, after = (judge.value(judge.whiten(one)) for one in (model, trial.model))
-    old, new = (judge.at(judge.whiten(one), data.few).losses for one in (model, trial.model))
-    before -= float(np.sort(old - new)[-1]) / judge.loss.slope  # Any one entry can be fitted, and proves nothing.
-    ceiling = noise_ceiling(data.shape, inflation(scores.tensor, judge.whiten(trial.model[-1:]).factors)[:, 0])
-    # Fitted to noise, a component takes this much of it, and so makes the rest look smaller.
-    taken = sum(math.sqrt(size - 1) for size in data.shape) ** 2
-    left = max((data.count - model.parameters - taken) / spare, 1 / _SATURATED) / (1 + _SATURATED / spare)
-    if _is_exact(trial.model, data) and not _is_exact(model, data):
-        return Candidate(trial.model, math.inf)
-    # In heavy tails each entry that a component can fit exactly is worth more than the variance.
-    worth = max(judge.variance, 2 * after / spare)
-    return Candidate(trial.model, math.sqrt(max(2 * (before - after) * min(left, 1) / worth, 0)) / ceiling)
+def by_squares(data: Data, start: CP) -> CP:
+    return settle(data, start, squares, FINE, _SQUARES_STEPS).model
 
 
 def is_small(data: Data) -> bool:
     """Too small for bounded scores to be sure to show a signal, or for limit laws to rule one out."""
-    return data.count < _SATURATED * noise_ceiling(data.shape) ** 2
+    return data.count < min(_SATURATED * noise_ceiling(data) ** 2, _AMPLE)
 
 
-def _is_exact(model: CP, data: Data) -> bool:
-    """To two thirds of the digits of the data's type."""
-    errors, sizes = np.abs(data.few.values - (fitted := model.at(data.few))), np.abs(fitted)
-    return bool(errors.mean() <= np.finfo(data.dtype).eps ** (2 / 3) * sizes.mean())
-
-
-def _crowded_level(objective: Objective, whitened: Model) -> float:
-    """The size of the largest residuals if they crowd into a few slices, as lone outliers would not; or else 0."""
+def _may_hide(objective: Objective, model: CP) -> bool:
+    """Whether many entries are 0, or the largest residuals crowd into a few slices, as lone outliers would not."""
     data, entries = objective.data, objective.data.few
     entries = entries[np.random.default_rng(0).permutation(len(entries.values))]  # Ties must not follow the index.
-    sizes = np.abs(objective.at(whitened, entries).centred)
-    raw = np.abs(entries.values - objective.unwhiten(whitened).at(entries))
-    order, best = np.argsort(-raw)[: len(sizes) // 8], (5.0, 0.0)  # It takes five standard deviations.
+    order = np.argsort(-np.abs(entries.values - model.at(entries)))[: len(entries.values) // 8]
     for count in (count for count in (8, 32, 128, 512) if count <= len(order)):
         pairs = expected = 0.0
         for index, size in zip(entries.indices, data.shape, strict=True):
             counts = np.bincount(index[order[:count]])
             pairs += float(counts @ (counts - 1)) / 2 * (size > 1)
             expected += count * (count - 1) / 2 * float(np.sum((np.bincount(index) / len(index)) ** 2)) * (size > 1)
-        best = max(best, ((pairs - expected) / math.sqrt(expected + 1), float(np.median(sizes[order[:count]]))))
-    return best[1] if best[1] > objective.loss.largest_psi else 0.0
+        sizes = np.abs(objective.at(objective.whiten(model), entries[order[:count]]).centred)
+        if pairs - expected > _CROWDED * math.sqrt(expected + 1) and np.median(sizes) > objective.loss.largest_psi:
+            return True
+    return not data.additive
 
 
 def inflation(scores: Tensor, factors: Sequence[Array]) -> Array:

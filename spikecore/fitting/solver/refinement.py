@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from spikecore.fitting.losses import Huber
-from spikecore.fitting.objective import M, Objective
-from spikecore.fitting.observed import Data
-from spikecore.fitting.solver import FINE, Solution, minimise
-from spikecore.fitting.tuning import efficient, gentle, settle
+from spikecore.fitting.data.observed import Data
+from spikecore.fitting.models.cp import CP
+from spikecore.fitting.noise.losses import Huber
+from spikecore.fitting.noise.tuning import efficient, gentle, settle
+from spikecore.fitting.solver.descent import FINE, Solution, minimise
+from spikecore.fitting.solver.objective import Objective
 
 _ALL_SQUARES = 0.9995  # If Huber's loss squares this share of the residuals, it is least squares already.
 
 
-def refine(data: Data, model: M, before: Objective, approximate: bool, max_iter: int) -> tuple[Solution[M], float]:
+def refine(data: Data, model: CP, before: Objective, approximate: bool, max_iter: int) -> tuple[Solution, float]:
     """Return the fit, and the variance that not knowing the noise's centre adds along a constant."""
     if not approximate and data.additive:
         start, tuned = model, before
@@ -27,7 +28,7 @@ def refine(data: Data, model: M, before: Objective, approximate: bool, max_iter:
     return settle(data, model, gentle, FINE, max_iter, before), 0.0
 
 
-def recentred(solution: Solution[M], max_iter: int) -> tuple[Solution[M], float]:
+def recentred(solution: Solution, max_iter: int) -> tuple[Solution, float]:
     """Let the residuals' mean fix the centre of skewed noise, as far as the loss cannot.
 
     A model that can imitate a constant follows the centre of its loss. The noise has mean zero, so the loss is
@@ -35,23 +36,23 @@ def recentred(solution: Solution[M], max_iter: int) -> tuple[Solution[M], float]
     """
     objective, whitened = solution.objective, solution.whitened
     data, loss = objective.data, objective.loss
-    if not loss.skewed or (share := whitened.share_of_a_constant(data)) * data.count < 0.1 * len(data.few.values):
+    if not loss.skewed or (share := whitened.response_to_a_constant(data)[1]) * data.count < 0.1 * len(data.few.values):
         return solution, 0.0
     sums, gross = np.zeros(4), loss.gross
     for number, terms in objective.in_boxes(whitened, range(len(data.boxes))):
         clean, psi = objective.ignoring(number, (np.abs(terms.centred) <= gross).astype(terms.centred.dtype), terms.psi)
         residuals = (terms.centred + loss.centre) * clean
         sums += [clean.sum(), psi.sum(), residuals.sum(), np.vdot(residuals, residuals)]
-    pull, mean, square = sums[1] / loss.slope / data.count, sums[2] / sums[0], sums[3] / sums[0]
+    score, mean, square = sums[1] / loss.slope / data.count, sums[2] / sums[0], sums[3] / sums[0]
     trust = min(loss.variance / square, 1.0) if square else 1.0
-    shift = (share * trust * mean - pull) / (1 - share + share**2 * trust)
+    shift = (share * trust * mean - score) / (1 - share + share**2 * trust)
     again = minimise(replace(objective, loss=replace(loss, centre=loss.centre - shift)), solution.model, FINE, max_iter)
     drift = (1 - trust) / (1 - (1 - trust) * share) * objective.variance / data.count
     n_iter, converged = solution.n_iter + again.n_iter, solution.converged and again.converged
     return replace(again, n_iter=n_iter, converged=converged), drift
 
 
-def least_squares_agrees(solution: Solution[M]) -> bool:
+def least_squares_agrees(solution: Solution) -> bool:
     """Whether one gentle step would move the fit by no more than chance.
 
     If the model is right and the noise independent, every loss leads to the same place. If not, a sharp loss
@@ -62,7 +63,9 @@ def least_squares_agrees(solution: Solution[M]) -> bool:
         return True
     objective = gentle(data, solution.model, ours)
     model = objective.whiten(solution.model)
-    pulls, leverage = objective.at(model, data.few).pulls, model.leverage(data.few)
-    expected = max(float(pulls**2 @ leverage / leverage.sum()), objective.variance) * model.parameters
+    scores, leverage = objective.at(model, data.few).scores, model.leverage(data.few)
+    expected = (
+        max(float(scores**2 @ leverage / leverage.sum()), objective.variance) * model.parameters * data.repeats[0]
+    )
     distance = 2 * model.steps(data)[-1](objective.evaluate(model))(0.0)[1]
     return distance <= (1.5 + 4 * math.sqrt(2 / model.parameters)) * expected

@@ -13,7 +13,7 @@ def ridge(diagonal: Array, damping: float) -> Array:
 
 
 def solve_rows(
-    rows: Array, grams: Array, downhill: Array, damping: float, *, nonnegative: bool = False
+    rows: Array, grams: Array, gradient: Array, damping: float, *, nonnegative: bool = False
 ) -> tuple[Array, float]:
     """Return the new rows, and the fall in the objective that they promise."""
     rank = rows.shape[1]
@@ -21,8 +21,8 @@ def solve_rows(
     if nonnegative:
         move = np.zeros_like(rows)
         for a in [*range(rank)] * _COORDINATE_CYCLES:
-            move[:, a] += (downhill[:, a] - np.sum(damped[:, a] * move, axis=1)) / damped[:, a, a]
+            move[:, a] -= (gradient[:, a] + np.sum(damped[:, a] * move, axis=1)) / damped[:, a, a]
             move[:, a] = np.maximum(move[:, a], -rows[:, a])
     else:
-        move = np.linalg.solve(damped, downhill[:, :, None])[:, :, 0]
-    return rows + move, float(np.sum(move * (downhill - (grams @ move[:, :, None])[:, :, 0] / 2)))
+        move = np.linalg.solve(damped, -gradient[:, :, None])[:, :, 0]
+    return rows + move, -float(np.sum(move * (gradient + (grams @ move[:, :, None])[:, :, 0] / 2)))

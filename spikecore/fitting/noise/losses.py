@@ -8,8 +8,8 @@ from typing import ClassVar, Literal, TypeAlias
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.fitting.matching import match_score
-from spikecore.fitting.tail import Tail, quantiles, spread
+from spikecore.fitting.noise.matching import match_score
+from spikecore.fitting.noise.tail import Tail, quantiles, spread
 
 LossName: TypeAlias = Literal["learned", "huber", "gentle", "none"]
 
@@ -88,7 +88,7 @@ class Huber(Loss):
         return rho, psi
 
     def weights(self, residuals: Array) -> Array:
-        """The pull of each residual, relative to that under least squares."""
+        """The score of each residual, relative to that under least squares."""
         size = np.abs(residuals - self.centre)
         return self.level / size.clip(min=self.level) * (size <= self.cap)
 

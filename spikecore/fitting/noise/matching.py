@@ -3,7 +3,7 @@
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.fitting.tail import quantiles
+from spikecore.fitting.noise.tail import quantiles
 
 _INTERVAL_COUNTS = (2, 4, 8, 16, 32, 64)
 _CAUTION = 3  # Twice the optimism would be unbiased; the rest allows for its scatter.

@@ -10,7 +10,7 @@ import numpy as np
 from spikecore.core.kernels import HalfContraction, rowwise_outer
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
-from spikecore.fitting.observed import Data, Slabs
+from spikecore.fitting.data.observed import Data, Slabs
 
 _ONE_CORE = 250_000  # Multiplications.
 _MOST_PIECES = 8  # With more, the product is most of the work, and BLAS may as well share it out.

@@ -4,22 +4,34 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from spikecore.core.options import Array
 from spikecore.core.tensor import Box
-from spikecore.fitting.information import dense_information, gram_without, separable_solve
-from spikecore.fitting.objective import Point, Step
-from spikecore.fitting.observed import Data, Entries, Slabs
-from spikecore.fitting.products import SumOfOuter, contract_all, row_grams
-from spikecore.fitting.rows import ridge, solve_rows
+from spikecore.fitting.data.observed import Data, Entries
+from spikecore.fitting.data.products import SumOfOuter, row_grams
+from spikecore.fitting.models.information import dense_information, gram_without, separable_solve
+from spikecore.fitting.models.rows import ridge, solve_rows
 
 # Up to this many unknowns a step solves the exact equations: that is faster for a few, and better past weak links.
 _DENSE_STEP, _DENSE_STEP_PAST_WEAK_LINKS = 200, 600
 _ENTANGLED = 0.85  # The usual mark of a degenerate pair.
 _CANCELLED = 0.75  # The norm of a pair's sum, over its smaller weight.
+
+# Given a damping, 0 for none: a proposed model, and the fall in the objective that it promises.
+Step: TypeAlias = Callable[[float], tuple["CP", float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A model of the whitened data, and the objective's value and gradient there."""
+
+    model: "CP"
+    value: float
+    gradient: list[Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +82,10 @@ class CP:
         cosines = gram_without([factor.T @ factor for factor in self.factors])
         return np.abs(self.weights) / np.sqrt(np.linalg.inv(cosines + 1e-9 * np.eye(self.rank)).diagonal())
 
+    @property
+    def energy(self) -> float:
+        return float(self.weights @ gram_without([factor.T @ factor for factor in self.factors]) @ self.weights)
+
     def beyond_rank_one(self) -> float:
         """The largest second singular value of an unfolding, which no tensor of rank one can account for."""
         grams, squares = [factor.T @ factor for factor in self.factors], np.outer(self.weights, self.weights)
@@ -79,9 +95,15 @@ class CP:
     def __getitem__(self, components: Any) -> "CP":
         return replace(self, weights=self.weights[components], factors=[f[:, components] for f in self.factors])
 
+    def __neg__(self) -> "CP":
+        return replace(self, weights=-self.weights)
+
     def __add__(self, other: "CP") -> "CP":
         factors = [np.hstack(pair) for pair in zip(self.factors, other.factors, strict=True)]
         return replace(self, weights=np.append(self.weights, other.weights), factors=factors)
+
+    def part(self, mode: int, rows: Array) -> "CP":
+        return self.with_factors(self.weights, [f[rows] if k == mode else f for k, f in enumerate(self.factors)])
 
     def scaled(self, scales: Sequence[Array]) -> "CP":
         return self.with_factors(self.weights, [f * s[:, None] for f, s in zip(self.factors, scales, strict=True)])
@@ -114,6 +136,9 @@ class CP:
     def predictor(self, dtype: np.dtype) -> Callable[[Box], Array]:
         return SumOfOuter([self.factors[0] * self.weights, *self.factors[1:]], dtype)
 
+    def dense(self, dtype: DTypeLike = float) -> Array:
+        return self.predictor(np.dtype(dtype))((slice(None),) * len(self.factors))
+
     def at(self, entries: Entries) -> Array:
         return entries.product(self.factors) @ self.weights
 
@@ -135,19 +160,7 @@ class CP:
         move = separable_solve(self.factors, data.coverage, ones, 0.0)
         return move, min(float(np.vdot(move, ones)) / data.count, 1.0)
 
-    def share_of_a_constant(self, data: Data) -> float:
-        return self.response_to_a_constant(data)[1] if self.rank else 0.0
-
-    def gradient(self, data: Data, pulls: Slabs) -> list[Array]:
-        return contract_all(data, pulls, self.factors)
-
-    def penalised(self, value: float, downhill: list[Array], penalty: float) -> Point["CP"]:
-        """Without a cost, components that cancel each other can grow without end. One alone cannot."""
-        rate = penalty * (1 - 1 / self.rank) if self.rank and self.only_mode is None else 0.0
-        pulled = [part - rate * np.sign(self.weights) * f for part, f in zip(downhill, self.factors, strict=True)]
-        return Point(self, value + rate * float(np.abs(self.weights).sum()), pulled)
-
-    def steps(self, data: Data) -> list[Callable[[Point["CP"]], Step["CP"]]]:
+    def steps(self, data: Data) -> list[Callable[[Point], Step]]:
         if self.only_mode is not None:
             return [partial(_rows_step, data, self.only_mode)]
         # Gaps and bounds give each row equations of its own, which the joint step only approximates.
@@ -161,9 +174,9 @@ def cp_parameters(shape: Sequence[int], rank: int) -> int:
     return rank * (sum(long) - rank if len(long) == 2 else sum(long) - len(long) + 1)
 
 
-def _rows_step(data: Data, mode: int, point: Point[CP]) -> Step[CP]:
+def _rows_step(data: Data, mode: int, point: Point) -> Step:
     """Each row of one factor solves its own least-squares equations on the pseudo-data."""
-    model, downhill = point.model, point.downhill[mode]
+    model, gradient = point.model, point.gradient[mode]
     others = model.factors[:mode] + model.factors[mode + 1 :]
     if data.complete:
         grams = gram_without([factor.T @ factor for factor in others])[None]
@@ -172,7 +185,7 @@ def _rows_step(data: Data, mode: int, point: Point[CP]) -> Step[CP]:
 
     def propose(damping: float) -> tuple[CP, float]:
         rows, promise = solve_rows(
-            model.factors[mode] * model.weights, grams, downhill, damping, nonnegative=model.nonnegative
+            model.factors[mode] * model.weights, grams, gradient, damping, nonnegative=model.nonnegative
         )
         moved = model.with_factors(np.ones(model.rank), [*others[:mode], rows, *others[mode:]])
         return moved if model.only_mode is not None else moved.balanced(data), promise
@@ -180,20 +193,22 @@ def _rows_step(data: Data, mode: int, point: Point[CP]) -> Step[CP]:
     return propose
 
 
-def _joint_step(data: Data, point: Point[CP]) -> Step[CP]:
+def _joint_step(data: Data, point: Point) -> Step:
     """Gauss-Newton in all modes at once, which does not crawl when components are alike."""
-    model, downhill = point.model, np.vstack(point.downhill)
+    model, gradient = point.model, np.vstack(point.gradient)
     stacked, ends = np.vstack(model.factors), np.cumsum(data.shape)[:-1]
-    free = (stacked > 0) | (downhill > 0) if model.nonnegative else np.ones(stacked.shape, bool)
+    free = (stacked > 0) | (gradient < 0) if model.nonnegative else np.ones(stacked.shape, bool)
     small = free.size <= (_DENSE_STEP_PAST_WEAK_LINKS if data.links.weak or data.links.islands else _DENSE_STEP)
     exact = dense_information(model.factors, None if data.complete else data) if small else None
 
     def propose(damping: float) -> tuple[CP, float]:
         if exact is None:
-            move = separable_solve(model.factors, data.coverage, downhill, damping, free if model.nonnegative else None)
+            move = separable_solve(
+                model.factors, data.coverage, -gradient, damping, free if model.nonnegative else None
+            )
         else:
             move, matrix = np.zeros(stacked.shape), exact[np.ix_(free.ravel(), free.ravel())]
-            move[free] = np.linalg.solve(matrix + np.diag(ridge(matrix.diagonal(), damping)), downhill[free])
+            move[free] = np.linalg.solve(matrix + np.diag(ridge(matrix.diagonal(), damping)), -gradient[free])
         moves = np.split(move, ends)
         along = [np.einsum("ia,ia->a", change, factor) for change, factor in zip(moves, model.factors, strict=True)]
         weights = model.weights + sum(along)
@@ -201,6 +216,6 @@ def _joint_step(data: Data, point: Point[CP]) -> Step[CP]:
         turned = [f + (m - a * f) / lengths for f, m, a in zip(model.factors, moves, along, strict=True)]
         if model.nonnegative:
             turned, weights = [factor.clip(min=0) for factor in turned], weights.clip(min=0)
-        return replace(model.with_factors(weights, turned), weights=weights), float(np.vdot(move, downhill)) / 2
+        return replace(model.with_factors(weights, turned), weights=weights), -float(np.vdot(move, gradient)) / 2
 
     return propose

@@ -9,15 +9,16 @@ from typing import TypeAlias
 import numpy as np
 
 from spikecore.core.options import Array
-from spikecore.fitting.losses import Gentle, Huber, Learned
-from spikecore.fitting.objective import M, Model, Objective
-from spikecore.fitting.observed import Data, Entries
-from spikecore.fitting.scales import growth_rate, has_a_noisy_slice, slice_scales
-from spikecore.fitting.solver import Solution, minimise
-from spikecore.fitting.tail import Tail, spread
+from spikecore.fitting.data.observed import Data, Entries
+from spikecore.fitting.models.cp import CP
+from spikecore.fitting.noise.losses import Gentle, Huber, Learned
+from spikecore.fitting.noise.scales import growth_rate, has_a_noisy_slice, slice_scales
+from spikecore.fitting.noise.tail import Tail, spread
+from spikecore.fitting.solver.descent import Solution, minimise
+from spikecore.fitting.solver.objective import Objective
 
 # From the data, a model, and the objective that led to it if there was one.
-Tuner: TypeAlias = Callable[[Data, Model, Objective | None], Objective]
+Tuner: TypeAlias = Callable[[Data, CP, Objective | None], Objective]
 
 _EXCUSABLE = 0.1  # Noise so dependent that one component holds more than this share of it is itself of low rank.
 _MOST_LEVERAGE = 0.9  # An entry that the model follows more closely than this says nothing about the noise.
@@ -30,16 +31,15 @@ _PENALTY = 0.03  # Of the noise's spectral norm. That shrinks a weight by about 
 _MOST_ROUNDS = 15
 
 
-def noise_ceiling(shape: tuple[int, ...], inflation: Array | None = None) -> float:
+def noise_ceiling(data: Data, inflation: Array | None = None) -> float:
     """A level that the spectral norm of unit Gaussian noise passes with probability below 5%.
 
     `inflation` has, for each mode, the factor by which dependence along it raises the variance.
     """
-    margin = math.sqrt(2 * math.log(20))
-    if inflation is None:
-        return sum(map(math.sqrt, shape)) + margin
-    dependent = math.sqrt(inflation.prod()) * (float(np.sqrt(shape / inflation).sum()) + margin)
-    return min(dependent, noise_ceiling(shape) + math.sqrt(_EXCUSABLE * math.prod(shape)))
+    margin, (repeats, twins) = math.sqrt(2 * math.log(20)), data.repeats
+    ratios = np.ones(len(twins)) if inflation is None else inflation
+    level = math.sqrt(repeats * ratios.prod()) * (float(np.sqrt(data.shape / (ratios * twins)).sum()) + margin)
+    return level if inflation is None else min(level, noise_ceiling(data) + math.sqrt(_EXCUSABLE * data.size))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Residuals:
     """A sample of residuals, enlarged for the part of the noise that the model has absorbed."""
 
     data: Data
-    model: Model
+    model: CP
     entries: Entries
     fitted: Array
     values: Array
@@ -56,7 +56,7 @@ class Residuals:
     share: float = 1.0  # Of the entries that are not gross, which are the ones kept here.
 
     @classmethod
-    def of(cls, data: Data, model: Model, before: Objective | None, entries: Entries) -> "Residuals":
+    def of(cls, data: Data, model: CP, before: Objective | None, entries: Entries) -> "Residuals":
         leverage = (before.whiten(model) if before else model).leverage(entries) * (data.size / data.count)
         if not (free := leverage <= _MOST_LEVERAGE).all() and free.any():
             entries, leverage = entries[free], leverage[free]
@@ -109,19 +109,19 @@ class Residuals:
         return replace(objective, reference=objective.whiten(self.model)) if growth else objective
 
 
-def squares(data: Data, model: Model, before: Objective | None) -> Objective:
+def squares(data: Data, model: CP, before: Objective | None) -> Objective:
     variance = float(np.mean((data.few.values - model.at(data.few)) ** 2))
     return Objective(data, Huber(level=math.inf, cap=math.inf), variance=variance)
 
 
-def pilot(data: Data, model: Model, before: Objective | None, *, grows: bool = True) -> Objective:
+def pilot(data: Data, model: CP, before: Objective | None, *, grows: bool = True) -> Objective:
     """Huber's loss for the search. A mean that could be chance must not pass for a constant signal."""
     residuals = Residuals.of(data, model, before, data.few)
-    slack = 3 + noise_ceiling(data.shape) * math.sqrt(len(data.few.values) / data.count)
+    slack = 3 + noise_ceiling(data) * math.sqrt(len(data.few.values) / data.count)
     return residuals.objective(residuals.scales(residuals.values), partial(Huber.tuned, slack=slack), grows=grows)
 
 
-def monotone(data: Data, model: Model, before: Objective | None) -> Objective:
+def monotone(data: Data, model: CP, before: Objective | None) -> Objective:
     """The search's loss with no cap below the signal's size, which could shut out a patch that is yet to be fitted."""
     objective = pilot(data, model, before)
     raw, whitened = (float(np.quantile(np.abs(one.at(data.few)), _PEAK)) for one in (model, objective.whiten(model)))
@@ -130,7 +130,7 @@ def monotone(data: Data, model: Model, before: Objective | None) -> Objective:
     return _with_penalty(replace(objective, loss=loss, gross=max(objective.gross, raw)))
 
 
-def gentle(data: Data, model: Model, before: Objective | None) -> Objective:
+def gentle(data: Data, model: CP, before: Objective | None) -> Objective:
     """For a model that is only an approximation: least squares without the gross errors and outlying slices.
 
     At rank one the misfit is mostly signal, and all slices count alike. With more components it is more nearly
@@ -156,7 +156,7 @@ def gentle(data: Data, model: Model, before: Objective | None) -> Objective:
 
 def _with_penalty(objective: Objective) -> Objective:
     data = objective.data
-    level = math.sqrt(objective.variance * data.count / data.size) * noise_ceiling(data.shape)
+    level = math.sqrt(objective.variance * data.count / data.size) * noise_ceiling(data)
     return replace(objective, penalty=_PENALTY * level)
 
 
@@ -165,7 +165,7 @@ def _outlying(scales: Array) -> Array:
     return np.log(scales) > max(math.log(10), 4 * spread(np.log(scales)))
 
 
-def efficient(data: Data, model: Model, before: Objective | None) -> Objective:
+def efficient(data: Data, model: CP, before: Objective | None) -> Objective:
     """For independent noise: the learned loss where it can be had and is worth a slower pass, or else Huber's."""
     uneven = before is not None and before.scales is not None
     residuals = Residuals.of(data, model, before, data.many if uneven else data.few)
@@ -187,13 +187,13 @@ def efficient(data: Data, model: Model, before: Objective | None) -> Objective:
     return learned if gain < WORTH_LEARNING else huber
 
 
-def _learned(huber: Objective, whitened: Model, blur: float, entries: Entries) -> tuple[Learned, float]:
+def _learned(huber: Objective, whitened: CP, blur: float, entries: Entries) -> tuple[Learned, float]:
     """The loss, and its variance over Huber's on the same entries."""
     data, terms = huber.data, huber.at(whitened, entries)
     values, scales = terms.centred + huber.loss.centre, sum(len(s) for s in huber.scales or [] if np.ptp(s))
     tail = Tail.of(values, huber.loss.largest_psi / 4)
     # An error in a slice's scale shifts the score of skewed noise there, and positive factors take that for signal.
-    blind = bool(scales) and tail.skewed and whitened.share_of_a_constant(data) > 0.01
+    blind = bool(scales) and tail.skewed and whitened.rank > 0 and whitened.response_to_a_constant(data)[1] > 0.01
     blur += spread(terms.centred) ** 2 * scales / len(data.many.values) if scales else 0
     loss = Learned.tuned(values, tail, math.sqrt(blur), blind_to_scale=blind)
     # Where the noise has atoms, the fit is only as exact as the table's cells.
@@ -203,22 +203,30 @@ def _learned(huber: Objective, whitened: Model, blur: float, entries: Entries) -
     return replace(loss, variance=variance), float(gain) if gain > 0 else math.inf
 
 
+def is_exact(model: CP, data: Data) -> bool:
+    """To two thirds of the digits of the data's type."""
+    errors, sizes = np.abs(data.few.values - (fitted := model.at(data.few))), np.abs(fitted)
+    return bool(errors.mean() <= np.finfo(data.dtype).eps ** (2 / 3) * sizes.mean())
+
+
 def _log_scales(objective: Objective) -> Array:
     return np.log(np.concatenate(objective.scales or [np.ones(sum(objective.data.shape))]))
 
 
 def settle(
-    data: Data, model: M, tune: Tuner, precision: float, max_iter: int, before: Objective | None = None
-) -> Solution[M]:
+    data: Data, model: CP, tune: Tuner, precision: float, max_iter: int, before: Objective | None = None
+) -> Solution:
     """Tune and solve in turn, until neither the residuals nor the objective change any more."""
     n_iter = 0
     for _ in range(_MOST_ROUNDS):
         objective = tune(data, model, before)
+        if is_exact(model, data):  # A loss that is tuned to rounding errors could only lead away.
+            return replace(minimise(objective, model, precision, 0), converged=True, n_iter=n_iter)
         solution = minimise(objective, model, precision, max_iter - n_iter)
         model, n_iter = solution.model, n_iter + solution.n_iter
         changed = solution.values[0] - solution.values[-1] > 0.01 * data.count * objective.variance
         sharper = isinstance(objective.loss, Learned) and before and objective.variance < before.variance / 3
-        rescaled = objective.scales and np.abs(_log_scales(objective) - _log_scales(before or objective)).max() > 0.2
+        rescaled = objective.scales and np.abs(_log_scales(objective) - _log_scales(before or objective)).max() > 0.1
         if not (unsettled := changed or sharper or rescaled) or n_iter >= max_iter:
             solution = replace(solution, converged=solution.converged and not unsettled)
             break

@@ -1,0 +1,1 @@
+"""The CP model, its information matrix and its steps."""

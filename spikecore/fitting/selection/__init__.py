@@ -1,0 +1,1 @@
+"""Which components are really there."""

@@ -1,0 +1,1 @@
+"""The objective, and the iterations that minimise it."""
