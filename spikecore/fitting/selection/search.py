@@ -12,8 +12,8 @@ from spikecore.fitting.data.observed import Data
 from spikecore.fitting.inference.halves import afresh, expected_stability, least_stability, stability
 from spikecore.fitting.inference.misfit import explained, held_out_error, ordinary
 from spikecore.fitting.models.cp import CP, cp_parameters
-from spikecore.fitting.noise.tuning import gentle, is_exact, monotone, pilot, settle
-from spikecore.fitting.selection.evidence import Candidate, by_squares, further_component, inflation, is_small
+from spikecore.fitting.noise.tuning import gentle, is_exact, pilot, settle
+from spikecore.fitting.selection.evidence import Candidate, further_component, inflation
 from spikecore.fitting.selection.larger import LargerModel
 from spikecore.fitting.selection.start import Scores, components
 from spikecore.fitting.solver.descent import ROUGH, Solution, minimise
@@ -25,12 +25,10 @@ ONE_SLICE = 0.9  # A factor with this share on one index describes only that sli
 _EXPLAINED = 0.75  # The share of the entries that is taken to be free of gross errors.
 _LEAST_SHARE = 0.002  # In precise data faint artefacts replicate too, so a component must add this share.
 _LARGE_SHARE = 0.1  # Halves choose differently among equal components, until the rank is high enough for all.
-_DECISIVE = 0.1  # A rank that leaves this share of the misfit needs no halves, which can miss a sparse component.
 _PATIENCE = 3  # Ranks that may fail to replicate, since the last that did, before the search ends.
 _DEPENDENT = 1.5  # Residuals with this many times their variance along some factor are not independent noise.
 _FIRST_RANKS = 5  # That is looked for up to this rank. A larger model leaves too few directions to compare with.
 _WILD = 3  # A fit whose mean square is this many times larger in the gaps may have run wild there.
-_NEARLY_ALL = 1 - 1e-6  # A fit that explains this share may be on its way to an exact one.
 _GENTLE_STEPS, _ROUGH_STEPS = 40, 60
 
 
@@ -110,8 +108,7 @@ class _Step:
 
     @property
     def replicates(self) -> bool:
-        decisive = 1 - self.line.explained < _DECISIVE * (1 - self.smaller)
-        return (decisive or self.stable) and self.gain >= _LEAST_SHARE and not self.gentle.model.entangled
+        return self.stable and self.gain >= _LEAST_SHARE and not self.gentle.model.entangled
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,17 +129,8 @@ class Search:
         return Rough(model, objective, scores, found)
 
     def _fitted(self, start: Candidate, before: Objective) -> Rough:
-        data, larger = self.data, self._larger
-        solution = settle(
-            data, _steadied(data, start.model), start.tune, ROUGH, min(self.max_iter, _ROUGH_STEPS), before
-        )
-        rough = self._rough(model := solution.model, solution.objective)
-        # A bounded loss can stall far from a concentrated component, or give up on the slices that hold it.
-        if (larger.is_fitted or not data.additive) and (rewritten := larger.rewritten(model.rank)):
-            model = rewritten if larger.prefers(rewritten, model) else model
-        if explained(model, data.few) > _NEARLY_ALL and not is_exact(model, data):
-            model = plain if is_exact(plain := by_squares(data, model), data) else model  # A robust loss would crawl.
-        return rough if model is rough.model else self._rough(model, monotone(data, model, None))
+        solution = settle(self.data, start.model, start.tune, ROUGH, min(self.max_iter, _ROUGH_STEPS), before)
+        return self._rough(solution.model, solution.objective)
 
     def one_by_one(self) -> Iterator[Rough]:
         """Ranks 0, 1, 2 and so on, each started from the last."""
@@ -240,15 +228,6 @@ class Search:
         # On the same entries, since a smaller model may take a sparse component for gross errors.
         smaller = max((explained(step.gentle.model, entries) for step in before[-_PATIENCE:]), default=0)
         return _Step(rough, replace(rough, model=model, objective=objective), line, smaller)
-
-
-def _steadied(data: Data, start: CP) -> CP:
-    """In a small tensor a bounded loss can lose sight of a slice that starts far off. Least squares offers a start."""
-    if not is_small(data):
-        return start
-    starts = start, by_squares(data, start)
-    sizes = np.abs([data.few.values - one.at(data.few) for one in starts])
-    return starts[sizes.clip(max=np.quantile(sizes[0], 0.95)).sum(axis=1).argmin()]
 
 
 def _in_the_gaps(model: CP, data: Data) -> float:
