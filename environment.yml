@@ -6,11 +6,10 @@ dependencies:
   - numpy>=2.0
   - scipy>=1.13
   - archspec>=0.2.4
-  - charset-normalizer>=3.4
+  - beautifulsoup4>=4.12
   - cycler>=0.12
   - filelock>=3.13
-  - h5netcdf>=1.4
-  - h5py>=3.11
+  - h5py>=3.12.1
   - cloudpickle>=3
   - ipython>=8.20
   - jinja2>=3.1
@@ -26,6 +25,7 @@ dependencies:
   - nbformat>=5.10
   - nbval>=0.11
   - netcdf4>=1.7
+  - openpyxl>=3.1
   - pandas>=2.2
   - papermill>=2.6
   - pillow>=10.1

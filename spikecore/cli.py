@@ -54,11 +54,13 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = "fit the tensor in a file, and write a report on it with the results"
     add = commands.add_parser("report", help=summary, description=f"{summary.capitalize()}.").add_argument
-    add("file", metavar="FILE", help="a NumPy, MATLAB, netCDF or HDF5 file, or a long table as CSV or Parquet")
+    add("file", metavar="FILE", help="a NumPy, MATLAB, netCDF or HDF5 file, or a long table as CSV, Excel or Parquet")
     add("--variable", metavar="V", help="which array, or which column of values, if there are several")
     add("--missing", metavar="M", help="a value that stands for a missing entry, such as 0 or -999")
     add("--rank", metavar="R", help="the number of components (default: chosen from the data)")
     add("--nonnegative", action="store_true", help="allow no negative loadings")
+    add("--centre", metavar="DIM", help="subtract the mean along this axis, usually that of the samples")
+    add("--scale", metavar="DIM", help="give each slice of this axis, usually that of the variables, the same size")
     add("--out", metavar="DIR", required=True, help="gets report.html, results.nc and the factors as CSV")
 
     summary = "copy the notebooks, and the pages that they cite, to a folder of yours"

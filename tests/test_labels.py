@@ -122,6 +122,6 @@ def test_a_cp_tensor_of_rank_one_is_a_start(tensor):
 
 
 def test_no_extra_is_imported_until_it_is_used():
-    extras = {"xarray", "pandas", "h5py", "netCDF4", "pyarrow", "charset_normalizer"}
+    extras = {"xarray", "pandas", "h5py", "netCDF4", "pyarrow", "bs4"}
     code = f"import sys, spikecore; spikecore.hosvd([[1, 2], [3, 4]]); print({extras} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -3,27 +3,24 @@
 import csv
 import html
 import re
-import signal
 import subprocess
 import sys
-import time
+from pathlib import Path
 
 import matplotlib.pyplot as plt
-import nbformat
 import numpy as np
 import pandas as pd
 import papermilling
-import psutil
 import pytest
+import sentences
 import xarray as xr
 
 import spikecore as sc
 from spikecore.cli import main
+from spikecore.report import Findings, page, prose, save, sections
+from spikecore.report.dimensions import Dimension
 from spikecore.reproduce import paths
-from spikecore.reproduce.publishing import handout
-from spikecore.reproduce.your_data import exports, prose
-from spikecore.reproduce.your_data.dimensions import Dimension
-from spikecore.reproduce.your_data.spelling import as_typed
+from spikecore.reproduce.spelling import as_typed
 
 LABELS = ["<b>", "$x$", "=1+1", "Zürich", "1.10", "a|b", "*x*", "mean", r"$\bad{$", "![a](b)", "&amp;", "-c"]
 
@@ -32,14 +29,8 @@ def signal_in_noise(shape, weight=150):
     return sc.simulate(shape, weight=weight, noise=sc.noise.Gaussian(), rng=0).tensor.astype(float)
 
 
-def text_of(page):
-    return html.unescape(re.sub(r"<[^>]*>", "", page.read_text("utf-8").partition("<main>")[2]))
-
-
-def notebook_of(markdown):
-    cell = nbformat.v4.new_code_cell("secret = 1")
-    cell.outputs = [nbformat.v4.new_output("display_data", {"text/markdown": markdown})]
-    return nbformat.v4.new_notebook(cells=[cell])
+def text_of(file):
+    return html.unescape(re.sub(r"<[^>]*>", "", file.read_text("utf-8").partition("<main>")[2]))
 
 
 @pytest.fixture(scope="module")
@@ -58,16 +49,15 @@ def survey(tmp_path_factory):
 
 
 def test_the_page_stands_alone_and_names_what_it_found(survey):
-    page = survey[1] / "report.html"
-    markup, text = page.read_text("utf-8"), text_of(page)
+    markup, text = (survey[1] / "report.html").read_text("utf-8"), text_of(survey[1] / "report.html")
     assert re.findall(r"<(?:script|link|pre|code|math|a|b|i|u)\b", markup) == []
-    assert re.findall(r'src="(.{22})', markup) == ["data:image/png;base64,"] * 4
+    assert re.findall(r'src="(.{22})', markup) == ["data:image/png;base64,"] * markup.count("<img") != []
     assert not re.search(r"IL-2|TensorLy|papermill|import |\bnan\b", text)
-    assert str(page.parent.parent) not in markup
+    assert str(survey[1].parent) not in markup
     assert "Report on “a/b *v*” in <u>$x$.csv" in text
     assert "nothing was observed at 2024-01-08" in text
     assert "<b> (" in text.partition("Outlying slices")[2]
-    assert re.search(r"Pull\s+=1\+1\s+2024-01-05\s+-1\s+500\s", text)
+    assert re.search(r"Influence\s+=1\+1\s+2024-01-05\s+-1\s+500\s", text)
 
 
 def test_the_results_are_on_the_users_axes(survey):
@@ -89,13 +79,13 @@ def test_the_results_are_on_the_users_axes(survey):
 @pytest.mark.parametrize("label", [*LABELS, "`x`", "_x_", "~~x~~", "a\\", r"\|", "<http://a.b>", "# x"])
 def test_a_label_stays_text(label, tmp_path):
     markdown = f"# On {prose.literal(label)}\n\n{prose.table(['a', 'b'], [[prose.literal(label), 'end']])}"
-    (page,) = handout.publish(notebook_of(markdown), label, "subject", [], tmp_path / "report.html")
-    assert [line.strip() for line in text_of(page).splitlines() if line][:5] == [f"On {label}", "a", "b", label, "end"]
+    (file,) = page.place([markdown], label, "subject", [], tmp_path / "report.html")
+    assert [line.strip() for line in text_of(file).splitlines() if line][:5] == [f"On {label}", "a", "b", label, "end"]
 
 
 def test_labels_are_not_drawn_as_formulas():
     figure, ax = plt.subplots()
-    Dimension(xr.DataArray(np.ones(12), [(r"$\bad{$", LABELS)]), r"$\bad{$").mark(ax, 5)
+    Dimension(xr.DataArray(np.ones(12), [(r"$\bad{$", LABELS)]), r"$\bad{$").draw(ax, np.ones(12), "C0")
     figure.canvas.draw()
     plt.close(figure)
     assert [tick.get_text().replace(r"\$", "$") for tick in ax.get_xticklabels()] == LABELS
@@ -108,7 +98,7 @@ def test_only_an_unedited_report_on_the_same_data_is_replaced(tmp_path):
         new = [tmp_path / "results.nc", tmp_path / "factors.csv"]
         for file in new:
             file.write_text(content)
-        placed = handout.publish(notebook_of(content), "title", subject, new, out / "report.html")
+        placed = page.place([content], "title", subject, new, out / "report.html")
         assert text_of(placed[0]).split()[:3] == [content, *(file.name for file in placed[1:])]
         return [file.name for file in placed]
 
@@ -124,10 +114,10 @@ def test_only_an_unedited_report_on_the_same_data_is_replaced(tmp_path):
 
 def test_names_that_clash_with_ours_are_kept(tmp_path):
     X = xr.DataArray(signal_in_noise((8, 9, 10)), dims=["fitted", "a/b", "a_b"], coords={"a_b": np.arange(10) + 5})
-    model = sc.decompose(X, 1)
-    results = xr.load_dataset(exports.save_netcdf(model, {"fitted": model.to_tensor()}, {}, tmp_path))
+    first, *tables = save(Findings(X, "x", rank=1), tmp_path)
+    results = xr.load_dataset(first)
     assert results.fitted_.dims == ("fitted", "a_b_", "a_b")
-    assert [len(pd.read_csv(file)) for file in exports.save_factor_tables(model, tmp_path)] == [8, 9, 10]
+    assert [len(pd.read_csv(file)) for file in tables] == [8, 9, 10]
 
 
 @pytest.mark.parametrize(
@@ -139,6 +129,7 @@ def test_names_that_clash_with_ours_are_kept(tmp_path):
         ("two.npz --variable a --missing n.d.", "missing must be a number"),
         ("two.npz --variable a --rank 1.5", "rank must be a whole number"),
         ("two.npz --variable a --out damaged.mat/report", "damaged.mat is a file"),
+        ("two.npz --variable a --scale site", "one of the axes 'mode_0'"),
         ("two.npz --variable zeros", "is all zeros"),
     ],
 )
@@ -176,22 +167,77 @@ def test_a_number_whose_spelling_is_lost_is_refused():
         as_typed("variable", 1.10)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="this test sends a POSIX signal")
-def test_ctrl_c_stops_the_command_and_its_kernel(tmp_path):
-    np.save(tmp_path / "X.npy", signal_in_noise((30, 30, 30)))
-    with subprocess.Popen(
-        [sys.executable, "-m", "spikecore", "report", "X.npy", "--out", "out"], cwd=tmp_path, stderr=subprocess.PIPE,
-        text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as run:  # fmt: skip
-        while not (kernels := [c for c in psutil.Process(run.pid).children() if "ipykernel_launcher" in c.cmdline()]):
-            assert run.poll() is None
-            time.sleep(0.05)
-        time.sleep(1.5)
-        run.send_signal(signal.SIGINT)
-        assert run.communicate(timeout=30)[1].strip() == "spikecore: stopped."
-    assert run.returncode == 130
-    assert all(kernel.status() == psutil.STATUS_ZOMBIE for kernel in psutil.wait_procs(kernels, timeout=5)[1])
-    assert not (tmp_path / "out").exists()
+def test_ctrl_c_or_a_full_disk_leaves_the_last_report_whole(tmp_path, monkeypatch, capsys):
+    np.save(tmp_path / "X.npy", signal_in_noise((8, 9, 10)))
+    command = ["report", str(tmp_path / "X.npy"), "--out", str(out := tmp_path / "out")]
+    assert main(command) == 0
+    before = {file.name: file.read_bytes() for file in out.iterdir()}
+    for failure, status in ((KeyboardInterrupt(), 130), (OSError("No space left on device"), 1)):
+
+        def half_written(path, content, failure=failure):
+            path.write_text("half")
+            raise failure
+
+        monkeypatch.setattr(Path, "write_bytes", half_written)
+        assert main([*command, "--rank", "2"]) == status
+        assert {file.name: file.read_bytes() for file in out.iterdir()} == before
+    assert capsys.readouterr().err == "spikecore: stopped.\nspikecore: No space left on device\n"
+        "spikecore:",
+        "stopped.",
+        "spikecore:",
+        "No",
+        "space",
+        "left",
+        "on",
+        "device",
+    ]
+
+
+def test_the_files_of_one_run_share_their_number(tmp_path):
+    def saved(dims):
+        return [file.name for file in save(Findings(xr.DataArray(signal_in_noise((8, 9)), dims=dims), "x"), tmp_path)]
+
+    assert saved(["a", "b"]) == ["results.nc", "factors_a.csv", "factors_b.csv"]
+    assert saved(["a", "c"]) == ["results_2.nc", "factors_a_2.csv", "factors_c_2.csv"]
+
+
+def test_centring_and_scaling_are_suggested_told_and_undone(tmp_path):
+    units = np.array([1e4, 1, 1, 0.01, 1, 1])[:, None]
+    X = xr.DataArray((signal_in_noise((30, 6, 12)) + 50) * units, dims=["sample", "variable", "day"], name="X")
+    X.to_netcdf(file := tmp_path / "X.nc")
+    assert "--scale variable, and --centre sample" in str(sections(Findings(X, "X.nc", rank=1))["doubts"])
+    assert main(["report", str(file), "--centre", "sample", "--scale", "1", "--out", str(tmp_path)]) == 0
+    text, results = text_of(tmp_path / "report.html"), xr.load_dataset(tmp_path / "results.nc")
+    assert ("centred across sample" in text, "of variable was scaled" in text, "dwarfs" in text) == (True, True, False)
+    xr.testing.assert_allclose(results.centre, X.mean("sample"))
+    xr.testing.assert_allclose(results.scale, X.var("sample").mean("day") ** 0.5)
+    assert results.sizes["component"] == 1
+    np.testing.assert_allclose((X - results.fitted).std(["sample", "day"]), units[:, 0], rtol=0.15)
+    standard = Findings(X, "X.nc", rank=1, centre="variable", scale="variable").values
+    np.testing.assert_allclose([standard.mean(axis=(0, 2)), standard.std(axis=(0, 2)) - 1], 0, atol=1e-9)
+
+
+def test_an_axis_is_drawn_as_what_it_is():
+    def drawn(labels, values):
+        figure, ax = plt.subplots(figsize=(3.3, 1.8))
+        Dimension(xr.DataArray(np.outer(values, [1, 2]), {"i": labels}, ("i", "j")), "i").draw(ax, values, "C0")
+        plt.close(figure)
+        return ax.lines[0], [tick.get_text() for tick in ax.get_xticklabels()]
+
+    days, rough = pd.date_range("2024-01-01", periods=67), np.random.default_rng(0).standard_normal(438)
+    line, ticks = drawn(days.delete(range(30, 37)), rough[:60])
+    assert (np.flatnonzero(np.isnan(line.get_ydata())).tolist(), len(ticks) > 3) == ([30], True)
+    assert not np.isnan(drawn(pd.date_range("2024-01", periods=30, freq="MS"), rough[:30])[0].get_ydata()).any()
+    assert [drawn(np.arange(438), values)[0].get_linestyle() for values in (rough, np.sort(rough))] == ["None", "-"]
+    assert len(set(drawn([f"Concentration of {x} in the upper soil" for x in ("lead", "zinc")], rough[:2])[1])) == 2
+
+
+@pytest.mark.parametrize(
+    ("value", "error", "text"),
+    [(9585.73, 4, "9,585.7 ± 4.0"), (9585.73, 412, "9,590 ± 410"), (1.23456e-9, 2e-12, "1.2346e-09 ± 2.0e-12")],
+)
+def test_a_weight_has_the_digits_of_its_error(value, error, text):
+    assert prose.measured(value, error) == text
 
 
 def test_the_empty_days_of_the_car_parks(tmp_path, data_file):
@@ -200,3 +246,13 @@ def test_the_empty_days_of_the_car_parks(tmp_path, data_file):
     text = text_of(tmp_path / "report.html")
     assert "2 components, as asked for" in text
     assert "nothing was observed at 16, 17, 60 and 61" in text
+
+
+@pytest.mark.parametrize("shape", [(2, 3), (4, 5, 6), (30, 40), (1, 20, 9), (12, 14, 16), (3, 4, 5, 4, 6)])
+def test_each_sentence_is_true_of_its_data(shape, tmp_path):
+    rng = np.random.default_rng(shape)
+    X = sc.simulate(shape, weight=200, noise=sc.noise.StudentT(3), rng=rng).tensor
+    X[rng.random(shape) < rng.choice([0, 0.2])], X[..., 0] = np.nan, rng.choice([np.nan, 0])
+    np.save(tmp_path / "X.npy", X)
+    assert main(["report", str(tmp_path / "X.npy"), "--out", str(tmp_path)]) == 0
+    sentences.check(X, tmp_path)

@@ -1,6 +1,7 @@
 """The names and coordinates of a tensor's modes, carried from the input to the results."""
 
 import sys
+import unicodedata
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -33,7 +34,8 @@ class Labels:
         if is_instance(X, "pandas", "DataFrame"):
             dims: list[Hashable] = []
             for axis, default in zip(X.axes, numbered, strict=True):
-                dims.append(unused_name(default if axis.name is None else axis.name, dims))
+                name = unicodedata.normalize("NFC", axis.name) if isinstance(axis.name, str) else axis.name
+                dims.append(unused_name(default if name is None else name, dims))
             # A column of the frame that became its index may be a view of all the data.
             axes = [axis.to_flat_index().copy(deep=True) for axis in X.axes]
             return cls(tuple(dims), {dim: (dim, axis) for dim, axis in zip(dims, axes, strict=True)})
@@ -54,10 +56,20 @@ class Labels:
             X = X.isel({dim: theirs.get_indexer(ours)})
         return X.transpose(*self.dims)
 
+    def _storable_coords(self) -> Any:
+        """pandas' own types, such as categories and periods, would keep a result from being saved."""
+        held = optional_module("xarray", "labelled results").Dataset(coords=self.coords)
+        for name, coordinate in list(held.coords.items()):
+            dtype = held.indexes[name].dtype if name in held.indexes else coordinate.dtype
+            if coordinate.ndim == 1 and not isinstance(dtype, np.dtype) and dtype.name not in ("str", "string"):
+                labels = held.indexes.get(name, coordinate.data)
+                held = held.assign_coords({name: (coordinate.dims, storable(labels), coordinate.attrs)})
+        return held.coords
+
     def tensor(self, array: Array) -> "xarray.DataArray":
         """Return an array of the input's shape with the input's name, coordinates and attributes."""
         xr = optional_module("xarray", "labelled results")
-        return xr.DataArray(array, coords=self.coords, dims=self.dims, name=self.name, attrs=self.attrs)
+        return xr.DataArray(array, coords=self._storable_coords(), dims=self.dims, name=self.name, attrs=self.attrs)
 
     def components(
         self,
@@ -73,7 +85,7 @@ class Labels:
         xr = optional_module("xarray", "labelled results")
         taken = {*self.dims, *self.coords}
         component = unused_name("component", taken)
-        result = xr.Dataset(coords=self.coords).assign_coords({component: np.arange(len(weights))})
+        result = xr.Dataset(coords=self._storable_coords()).assign_coords({component: np.arange(len(weights))})
 
         def add(name: str, dims: tuple[Hashable, ...], values: Array) -> None:
             result[unused_name(name, {*taken, *result.variables})] = (dims, values)
@@ -86,6 +98,20 @@ class Labels:
                 for dim, matrix in zip(self.dims, matrices, strict=True):
                     add(f"{prefix}_{dim}", (dim, component), matrix)
         return result
+
+
+def storable(labels: Any) -> Array:
+    """Numbers, dates (in UTC if they have a zone) or text: the types that a netCDF file of results can hold."""
+    pd = optional_module("pandas", "labels")
+    index = pd.Index(list(labels), tupleize_cols=False)
+    index = index.to_timestamp() if isinstance(index, pd.PeriodIndex) else index
+    if index.inferred_type in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(index, utc=True).tz_localize(None).to_numpy()
+    if index.dtype.kind in "biufm" or all(hasattr(label, "calendar") for label in index):
+        return index.to_numpy()
+    return np.array(
+        [label.decode(errors="replace") if isinstance(label, bytes) else str(label) for label in index], object
+    )
 
 
 def unused_name(name: Hashable, taken: Collection[Hashable]) -> Hashable:

@@ -1,7 +1,7 @@
 """Read a tensor from a file, without unpickling anything."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from spikecore.core.extras import optional_module
 from spikecore.core.labels import Labels
 from spikecore.core.options import Array
 from spikecore.loading.choosing import Unusable
-from spikecore.loading.csv_text import read_csv
+from spikecore.loading.csv_text import read_csv, read_excel
 from spikecore.loading.gaps import number_or_marker, with_gaps
 from spikecore.loading.long_tables import read_parquet
 from spikecore.loading.matlab import read_mat
@@ -20,14 +20,15 @@ from spikecore.loading.numpy_files import read_numpy
 if TYPE_CHECKING:
     import xarray
 
-_READERS = {
+_READERS: dict[str, Callable[..., tuple[Array, Labels]]] = {
     ".npy": read_numpy, ".npz": read_numpy, ".mat": read_mat, ".nc": read_netcdf, ".nc4": read_netcdf,
     ".h5": read_hdf5, ".hdf5": read_hdf5, ".csv": read_csv, ".tsv": read_csv, ".parquet": read_parquet,
+    ".xlsx": read_excel,
 }  # fmt: skip
 
 
 def load_tensor(path: str | os.PathLike[str], variable: str | None = None, missing: float | str | None = None) -> Array:
-    """Return the tensor in a NumPy, MATLAB, netCDF or HDF5 file, or in a long table (CSV or Parquet).
+    """Return the tensor in a NumPy, MATLAB, netCDF or HDF5 file, or in a long table (CSV, Excel or Parquet).
 
     Parameters
     ----------
@@ -37,7 +38,7 @@ def load_tensor(path: str | os.PathLike[str], variable: str | None = None, missi
         Which array, as in ``"X"``, ``"EEM.data"``, ``"trials[2]"`` (counting from 0) or ``"run1/counts"``, or a
         struct or group that holds just one. By default, the only numeric array of order 3 or more, or else the
         only matrix; there is no default if part of the file cannot be read. In a long table it is the column of
-        values, by default the last, and the other columns are the modes.
+        values, by default the last, and the other columns are the modes; in a workbook, ``"sheet/column"``.
     missing : float or str, optional
         A value that stands for a missing entry, such as 0 or -999. In a CSV file it may be text.
 
@@ -100,10 +101,10 @@ def read(path: str | os.PathLike[str], variable: str | None, missing: float | st
     if not isinstance(variable, str | None):
         raise TypeError(f"variable must be a name in quotes, not {variable!r}")
     number, marker = number_or_marker(missing)
-    if marker is not None and reader is not read_csv:
+    if marker is not None and reader not in (read_csv, read_excel):
         raise ValueError(f"missing must be a number for a {file.suffix} file, not {missing!r}")
     with _one_line_errors(file):
-        array, labels = reader(file, variable) if marker is None else read_csv(file, variable, marker)
+        array, labels = reader(file, variable, *([] if marker is None else [marker]))
         return (array if number is None else with_gaps(array, number)), labels
 
 

@@ -1,8 +1,9 @@
 """Read the text in a column of a CSV file as numbers or dates, where only one reading is possible."""
 
+import math
 import re
 import unicodedata
-import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from spikecore.core.extras import optional_module
 from spikecore.core.options import Array
 from spikecore.loading.choosing import Unusable
+from spikecore.loading.dates import as_times
 
 _BLANKS = ["na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
 _THIN_SEPARATORS = " '’\u00a0\u202f"
@@ -35,6 +37,9 @@ def is_value(text: str) -> bool:
 def typed_values(column: Any, separator: str, marker: str | None) -> Array:
     """Return a column of values as floats, with NaN for blanks and for `marker`."""
     texts = column.dropna()
+    if separator != ";" and marker is None:
+        with suppress(ValueError):  # Most columns hold nothing but plain numbers.
+            return column.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan)
     texts = _narrowed(texts[~texts.str.lower().isin(_BLANKS) & (texts != (marker or ""))])
     readings = _readings(texts, separator)
     if not readings:
@@ -55,71 +60,46 @@ def typed_values(column: Any, separator: str, marker: str | None) -> Array:
 
 def _readings(texts: Any, separator: str) -> list[Any]:
     """The numbers under each decimal mark that fits every cell. Semicolons are a sign of decimal commas."""
-    compute = optional_module("pyarrow.compute", "CSV files")
-    readings, content = [], _joined(texts)
-    for point in ".," if separator == ";" or "," in content else ".":
-        pattern = f"^{_number_pattern(point)}$"
-        if not any(compute.match_substring_regex(piece, pattern).false_count for piece in _pieces(texts)):
-            plain = dict.fromkeys(_grouping_marks(point), "") | {"−": "-", point: "."}
-            readings.append(_translated(texts, plain, content).astype("float64[pyarrow]").astype(np.float64))
+    readings = []
+    for point in ".," if separator == ";" or texts.str.contains(",", regex=False).any() else ".":
+        if texts.str.fullmatch(_number_pattern(point)).all():
+            plain = texts.str.replace(f"[{_grouping_marks(point)}]", "", regex=True).str.replace(point, ".")
+            readings.append(plain.str.replace("−", "-").astype("float64[pyarrow]").astype(np.float64))
     return readings
 
 
 def _narrowed(texts: Any) -> Any:
-    return _translated(texts, _FULL_WIDTH, _joined(texts))
-
-
-def _translated(texts: Any, table: dict[str, str], content: str) -> Any:
-    """Like `str.translate`, which would make a Python object of each cell. `content` is the cells' joined text."""
-    for old, new in table.items():
-        if old != new and old in content:
-            texts = texts.str.replace(old, new, regex=False)
-    return texts
-
-
-def _joined(texts: Any) -> str:
-    """A character is found far sooner in one long text than cell by cell."""
-    pa, compute = (optional_module(name, "CSV files") for name in ("pyarrow", "pyarrow.compute"))
-    lists = (pa.ListArray.from_arrays([0, len(piece)], piece) for piece in _pieces(texts))
-    return "".join(compute.binary_join(cells, "")[0].as_py() for cells in lists)
-
-
-def _pieces(texts: Any) -> list[Any]:
-    """The Arrow arrays that hold a column, so that a search can stop at the first that fails."""
-    pa = optional_module("pyarrow", "CSV files")
-    return pa.chunked_array(pa.array(texts)).chunks
+    wide = texts.str.contains(f"[{''.join(_FULL_WIDTH)}]")
+    return texts.mask(wide, texts[wide].str.translate(str.maketrans(_FULL_WIDTH))) if wide.any() else texts
 
 
 def typed_labels(dim: str, labels: Any, separator: str) -> Any:
-    """Return distinct labels as numbers or dates, unless that would change one (007) or merge two (1.1 and 1.10)."""
+    """Return distinct labels as numbers or dates if nothing is lost. Otherwise they are text, in their own order."""
     pd = optional_module("pandas", "CSV files")
-    texts = _narrowed(labels.to_series())
-    # Text keeps its wide digits, unless it occurs without them too.
-    labels = pd.Index(texts.where(texts.isin(labels), labels.to_series()))
+    given = pd.Series([unicodedata.normalize("NFC", label) for label in labels], dtype=labels.dtype)
+    texts, order = _narrowed(given), None
     blank = texts.str.lower().isin(_BLANKS) | texts.str.fullmatch(r"#[A-Z/0]+[!?]")
     if blank.any() and not blank.all() and _readings(texts[~blank], separator):
-        raise Unusable(f"has {blank.idxmax()!r} among the numbers that label {dim!r}; correct or remove those rows")
+        first = texts[blank].iloc[0]
+        raise Unusable(f"has {first!r} among the numbers that label {dim!r}; correct or remove those rows")
     if texts.str.fullmatch(r"-?(?:0|[1-9][0-9]{0,17})").all():
         return pd.Index(texts).astype(np.int64)
-    if not texts.str.contains(r"^[-+]?0[0-9]|^\+|^-?[0-9]{16}|[iI]nf").any() and (found := _readings(texts, separator)):
-        return pd.Index(found[0]) if found[0].nunique() == texts.nunique() and found[0].equals(found[-1]) else labels
-    dates = _dates(pd.Index(texts.tolist()))
-    if len(dates) > 1 and not dates[0].equals(dates[1]):
-        unclear = labels[dates[0] != dates[1]][0]
-        raise Unusable(f"has the date {unclear!r} in column {dim!r}, with the day or the month first; write YYYY-MM-DD")
-    return dates[0] if dates else labels
+    if found := _readings(texts, separator):
+        order = found[-1]
+        if found[0].equals(order) and all(map(_spells, texts, order)):
+            return pd.Index(order)
+    elif times := as_times(dim, pd.Series(texts.tolist(), dtype=object)):
+        order, whole = times
+        if whole:
+            return pd.Index(order)
+    given = texts.where(texts.isin(given), given).tolist()  # Text keeps its wide digits, unless it occurs without too.
+    ordered = sorted(given) if order is None else [label for _, label in sorted(zip(order, given, strict=True))]
+    return pd.CategoricalIndex(given, list(dict.fromkeys(ordered)))
 
 
-def _dates(labels: Any) -> list[Any]:
-    """The dates under each format that fits every label."""
-    pd = optional_module("pandas", "CSV files")
-    if labels.str.match(r"[0-9]{4}([-/.][0-9]{1,2}){2}").all():
-        formats = ["ISO8601"]
-    else:
-        with warnings.catch_warnings(action="ignore"):  # It warns where only the other order fits.
-            guesses = [pd.tseries.api.guess_datetime_format(labels[0], dayfirst) for dayfirst in (True, False)]
-        formats = [guess for guess in guesses if guess and "%d" in guess and "%Y" in guess]
-        if formats and formats[0].startswith("%d.%m."):  # Nobody puts the month first with dots.
-            formats = formats[:1]
-    readings = [pd.to_datetime(labels, format=form, errors="coerce", utc=True) for form in formats]
-    return [dates for dates in readings if not dates.hasnans]
+def _spells(text: str, number: float) -> bool:
+    """Whether a program would write the number so. 1.10, 007 and 1E2 are names."""
+    text = text.replace(",", ".").replace("−", "-")
+    if re.fullmatch(r"-?[1-9](\.[0-9]*[1-9])?[eE][-+][0-9]{2,3}", text):
+        return True
+    return math.isfinite(number) and text.removesuffix(".0") == np.format_float_positional(number, trim="-")

@@ -46,6 +46,9 @@ class RankEvidence:
         rank was not fitted, or was not chosen from the data.
     stability, explained : float
         As in `FittedCP`, for the rough fit at this rank and its least stable component. NaN as above.
+    objection : str
+        For a rank above the chosen one, why it was not: "noise" if its component does not stand out, "unstable",
+        "adds little", "entangled", or "limit" if the search ended below it. Otherwise empty.
     """
 
     rank: int
@@ -53,6 +56,7 @@ class RankEvidence:
     held_out_error: float = math.nan
     stability: float = math.nan
     explained: float = math.nan
+    objection: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +111,14 @@ class _Step:
         return self.line.stability >= (1 - allowance) * least_stability(self.rough.objective.data.shape)
 
     @property
-    def replicates(self) -> bool:
-        return self.stable and self.gain >= _LEAST_SHARE and not self.gentle.model.entangled
+    def objection(self) -> str:
+        """Why it does not replicate, if it does not."""
+        flaws = {
+            "adds little": self.gain < _LEAST_SHARE,
+            "entangled": self.gentle.model.entangled,
+            "unstable": not self.stable,
+        }
+        return next((name for name, found in flaws.items() if found), "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,7 +202,7 @@ class Search:
             if rough.exact or (step.line.strength > 1 and standing == rank - 1):
                 standing = rank
             in_noise = rough.leftover and (not measured or (rough.plain and not rough.objective.growth))
-            if step.replicates:
+            if not step.objection:
                 replicating, failures = rank, 0
             elif step.gain < _LARGE_SHARE and not in_noise:
                 failures += 1
@@ -200,12 +210,20 @@ class Search:
             more = rough.leftover or (rough.next.dependent and not (rank and data.lopsided))
             if full or failures == _PATIENCE or not more:
                 break
-        last, path = steps[standing], [*(one.line for one in steps), RankEvidence(rank + 1, rough.next.strength)]
+        last = steps[standing]
         complete = (full or not last.rough.leftover) and (last.rough.exact or not last.rough.model.entangled)
-        if (complete and (not measured or (last.rough.plain and last.stable))) or math.isnan(step.line.stability):
-            return last.rough, path, full and last is step and rough.leftover
-        chosen = steps[max(replicating, min(standing, 1))]
-        return chosen.gentle, path, full and chosen is step and rough.leftover
+        in_noise = complete and (not measured or (last.rough.plain and last.stable))
+        chosen = (
+            last.rough
+            if in_noise or math.isnan(step.line.stability)
+            else steps[max(replicating, min(standing, 1))].gentle
+        )
+        path = [
+            replace(one.line, objection="noise" if in_noise else one.objection) if k > chosen.model.rank else one.line
+            for k, one in enumerate(steps)
+        ]
+        following = RankEvidence(rank + 1, rough.next.strength, objection="limit" if rough.leftover else "noise")
+        return chosen, [*path, following], full and chosen.model.rank == rank and rough.leftover
 
     def _step(self, rough: Rough, before: list[_Step], *, measured: bool) -> _Step:
         model, objective = rough.model, rough.objective

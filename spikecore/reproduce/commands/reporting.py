@@ -1,13 +1,11 @@
-"""`spikecore report`: run notebook 12 on a file, and keep its prose, figures and results."""
+"""`spikecore report`: fit the tensor in a file, and write the page and the results."""
 
 import os
 import sys
 from argparse import Namespace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from spikecore import loading
-from spikecore.reproduce import paths
 from spikecore.reproduce.parameters import as_value
 
 
@@ -15,27 +13,18 @@ def run(arguments: Namespace) -> None:
     file, out = Path(arguments.file).expanduser(), Path(arguments.out).expanduser()
     rank = None if arguments.rank is None else as_value("rank", arguments.rank, int, 1)
     _require_writable(out)
-    # Reading it here too refuses a bad file before a kernel has to start.
-    X, labels = loading.read(file, arguments.variable, arguments.missing)
-    subject, shape = f"{file.resolve()}\n{labels.name}", " x ".join(map(str, X.shape))
-    del X
+    X = loading.load_labelled(file, arguments.variable, arguments.missing)
 
-    from spikecore.reproduce.execution import notebook_run
-    from spikecore.reproduce.publishing import handout
+    from spikecore import report  # After a bad file has been refused, since Matplotlib is slow to load.
+    from spikecore.reproduce import style
 
-    if sys.stderr.isatty():
-        print(f"Fitting {shape} entries ...", file=sys.stderr)
-    parameters = {name: getattr(arguments, name) for name in ("variable", "missing", "nonnegative")}
-    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        parameters |= {"path": str(file), "rank": rank, "export": folder}
-        # This kernel has no workers or open files, so there is no need to wait while it takes itself apart.
-        notebook, failure = notebook_run.execute_interruptibly(
-            paths.NOTEBOOKS / "12_your_data.ipynb", parameters, shutdown_kernel="immediate"
-        )
-        if failure:
-            raise ValueError(f"no report on {file}: {failure.cause}")
-        attachments = sorted(Path(folder).iterdir(), key=lambda path: (path.suffix != ".nc", path.name))
-        page, *others = handout.publish(notebook, f"Report on {file.name}", subject, attachments, out / "report.html")
+    style.apply()
+    options = {name: getattr(arguments, name) for name in ("missing", "nonnegative", "centre", "scale")}
+    try:
+        found = report.Findings(X, file.name, rank=rank, progress=sys.stderr.isatty(), **options)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"no report on {file}: {error}") from None
+    page, *others = report.publish(found, out, f"{file.resolve()}\n{X.name}")
     if page.name != "report.html":
         print(f"{out / 'report.html'} is yours, edited or about other data, so it was kept", file=sys.stderr)
     print(f"Report:  {page}\nResults: {', '.join(other.name for other in others)}")

@@ -3,15 +3,12 @@
 import json
 import logging
 import re
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import nbformat
 import papermill
-import psutil
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
@@ -70,18 +67,3 @@ def settle(notebook: Any, parameters: dict[str, Any]) -> None:
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", []):
             cell.source = re.sub(r"^((\w+)(?:: \w+)? = ).*?(?=  #|$)", line, cell.source, flags=re.M)
-
-
-def execute_interruptibly(path: Path, parameters: dict[str, Any], **options: Any) -> tuple[Any, Failure | None]:
-    """In the main thread nbclient would take Ctrl-C for itself, and wait for the running cell."""
-    others = set(psutil.Process().children())
-    with ThreadPoolExecutor(1) as pool:
-        job = pool.submit(execute, path, parameters, **options)
-        try:
-            return job.result()
-        finally:
-            while not job.done():  # The kernel may not have started yet.
-                for kernel in set(psutil.Process().children()) - others:
-                    with suppress(psutil.NoSuchProcess):
-                        kernel.kill()
-                wait([job], timeout=0.1)

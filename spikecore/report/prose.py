@@ -25,6 +25,16 @@ def number(value: float, digits: int = 3) -> str:
     return f"{float(rounded):,.9g}" if 100 <= abs(float(rounded)) < 1e9 else rounded
 
 
+def measured(value: float, error: float) -> str:
+    """With as many digits as show two of the error's."""
+    if not 1e-12 * abs(value) < error < math.inf:
+        return number(value, 6) + " ± unknown" * bool(error == math.inf)
+    places = 1 - math.floor(math.log10(error))
+    if -6 < places < 8:
+        return " ± ".join(f"{round(one, places):,.{max(places, 0)}f}" for one in (value, error))
+    return f"{value:.{max(math.floor(math.log10(abs(value) or error)) + places, 0)}e} ± {error:.1e}"
+
+
 def percent(share: float) -> str:
     """Only none is 0%, and only all is 100%."""
     if 0 < share < 0.001 or 0.999 < share < 1:
@@ -50,6 +60,13 @@ def runs(numbers: Iterable[int]) -> list[list[int]]:
     return [[value for _, value in group] for _, group in groups]
 
 
+def components(numbers: Iterable[int]) -> str:
+    groups = runs(numbers)
+    spans = [span for run in groups for span in ([f"{run[0]} to {run[-1]}"] if len(run) > 2 else map(str, run))]
+    return f"component{'s' * (sum(map(len, groups)) > 1)} {series(spans, 20)}"
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """The cells are Markdown already."""
-    return str(tabulate(list(rows), header, "pipe", disable_numparse=True))
+    rows = list(rows)
+    return str(tabulate(rows, header[: len(rows[0])], "pipe", disable_numparse=True))

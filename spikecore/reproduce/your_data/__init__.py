@@ -1,1 +1,0 @@
-"""What notebook 12 needs to take a user's names into prose, plots and files unharmed."""
