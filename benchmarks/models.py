@@ -55,6 +55,19 @@ def decompose(sized):
         row(label(shape), rank, ours, reached, *theirs, theirs[0] / ours, chosen.rank, choosing / ours)
 
 
+def choosing(sized):
+    """`decompose` with no options, against a sweep of TensorLy's `parafac` to three ranks past ours, with halves."""
+    header("tensor", "rank", "seconds", "the sweep's seconds", "TensorLy / ours")
+    tensors = {"simulated": planted((60, 70, 80), 4)[0], "serology": datasets.tensorly_tensors()["serology"]}
+    if (file := Path(os.environ.get("SPIKECORE_DATA", "."), "real_tensors.npz")).exists():
+        tensors |= {name: np.load(file)[name] for name in ("girls", "sugar", "tv")}
+    for name, whole in tensors.items():
+        X = np.ascontiguousarray(whole[tuple(map(slice, sized(whole.shape)))], float)
+        ours, model = once(partial(sc.decompose, X))
+        theirs = once(partial(rivals.sweep, X, model.rank + 3))[0]
+        row(f"{name}, {label(X.shape)}", model.rank, ours, theirs, theirs / ours)
+
+
 def denoise(sized):
     """`denoise` with no options in Gaussian noise, against TensorLy's `tucker` told the ranks."""
     header("tensor", "seconds", "error", "`tucker`, seconds", "its error", "TensorLy / ours")

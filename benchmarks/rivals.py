@@ -1,5 +1,6 @@
 """pyttb's and TensorLy's estimators at their best settings. Converting the tensor to their type is not timed."""
 
+import itertools
 import logging
 import math
 import statistics
@@ -7,7 +8,7 @@ from functools import partial
 
 import numpy as np
 import pyttb
-from tensorly.decomposition import tucker
+from tensorly.decomposition import parafac, tucker
 from timing import once, timed
 
 from spikecore.reproduce.peers import huber_gcp, huber_threshold
@@ -73,6 +74,15 @@ def huber_fit(X, noise, rank, error):
 def hosvd(tensor):
     """pyttb's sequential HOSVD, its default, which truncates each mode before it turns to the next."""
     return pyttb.hosvd(tensor, 0, verbosity=0, ranks=[1] * tensor.ndims).factor_matrices
+
+
+def sweep(X, highest):
+    """At each rank, the whole and two halves of the samples, from three random starts each."""
+    halves = np.array_split(np.random.default_rng(0).permutation(len(X)), 2)
+    for rank, part, seed in itertools.product(range(1, highest + 1), [X, *(X[half] for half in halves)], range(3)):
+        gaps = np.isnan(part)
+        options = {"mask": ~gaps} if gaps.any() else {"linesearch": True}
+        parafac(np.nan_to_num(part), rank, init="random", random_state=seed, tol=1e-6, n_iter_max=500, **options)
 
 
 def hooi(Y, ranks, error):

@@ -11,7 +11,8 @@ import threadpoolctl
 from timing import once
 
 TABLES = [
-    estimators.least_squares, models.huber, models.decompose, models.denoise, models.real, models.convex,
+    estimators.least_squares, models.huber, models.decompose, models.choosing,
+    models.denoise, models.real, models.convex,
     estimators.unfoldings, estimators.robust, estimators.shapes, estimators.growth,
     interfaces.memmap, interfaces.loaders, interfaces.commands, interfaces.simulation, interfaces.predictions,
 ]  # fmt: skip

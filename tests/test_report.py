@@ -182,15 +182,6 @@ def test_ctrl_c_or_a_full_disk_leaves_the_last_report_whole(tmp_path, monkeypatc
         assert main([*command, "--rank", "2"]) == status
         assert {file.name: file.read_bytes() for file in out.iterdir()} == before
     assert capsys.readouterr().err == "spikecore: stopped.\nspikecore: No space left on device\n"
-        "spikecore:",
-        "stopped.",
-        "spikecore:",
-        "No",
-        "space",
-        "left",
-        "on",
-        "device",
-    ]
 
 
 def test_the_files_of_one_run_share_their_number(tmp_path):
