@@ -7,7 +7,7 @@ import matplotlib as mpl
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import dates, font_manager, ticker
+from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 
 from spikecore.core.options import Array
@@ -71,8 +71,11 @@ class Dimension:
             ax.set_xticks(ticks, texts, rotation=90 * upright, fontsize="small")
             ax.set_xlim(-0.6, self.size - 0.4)
         elif self._values.dtype.kind == "M":
-            locator = dates.AutoDateLocator(minticks=3, maxticks=7, interval_multiples=False)
-            ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+            times = pd.date_range(self._values.min(), self._values.max(), 5)
+            days = (times[-1] - times[0]).days
+            ax.set_xticks(
+                times, times.strftime("%b\n%Y" if days > 700 else "%d %b\n%Y" if days > 4 else "%H:%M\n%d %b")
+            )
         elif _is_geometric(self._values):
             ax.set_xscale("log")
         else:
@@ -82,8 +85,10 @@ class Dimension:
 
     @property
     def tick_inches(self) -> float:
-        """The extra height that upright labels take."""
-        longest = 0 if self._has_scale else max(map(len, self.ticks))
+        """The extra height that upright labels take, or dates in two lines."""
+        if self._has_scale:
+            return 0.15 * (self._values.dtype.kind == "M")
+        longest = max(map(len, self.ticks))
         return 0.065 * longest * (min(self.size, _MOST_TICKS) * (longest + 2) > _ROOM)
 
 

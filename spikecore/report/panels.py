@@ -43,9 +43,16 @@ def rank_plots(found: Findings) -> Plots:
             ax.set_ylim(0, 1.1 * highest)
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0, handlelength=1.2, fontsize="small")
 
+    def misfit(ax: Axes) -> None:
+        left = np.array([1 - line.explained for line in found.model.rank_path])
+        ax.axvline(found.model.rank, color="C2", lw=6, alpha=0.3)
+        ax.plot(100 * left.clip(0, 1), "o-", color="C0")
+        ax.set(xlabel="components", ylabel="unexplained, %", xlim=(-0.5, len(left) - 0.5), ylim=(-5, 105))
+        ax.locator_params(axis="x", integer=True)
+
     strength = partial(draw, "strength", "strength of the last", 1, "noise at most")
     stability = partial(draw, "stability", "least stability", least_stability(found.X.shape), "halves agree")
-    return Plots("your_rank", "The evidence for each number of components", {"": [strength, stability]}, 0.3)
+    return Plots("your_rank", "The evidence for each number of components", {"": [strength, stability, misfit]}, 0.3)
 
 
 def factor_plots(found: Findings, count: int) -> Plots:
@@ -85,7 +92,7 @@ def tail_plots(found: Findings) -> Plots:
         counts = np.unique(np.geomspace(1, max(0.9 * len(sizes), 1), 300).astype(int))
         levels, deviation = sizes[counts - 1], np.median(sizes) / special.ndtri(0.75)
         ax.loglog(levels, counts / len(sizes), color="C0", label="residuals")
-        ax.loglog(levels, 2 * special.ndtr(-levels / deviation), "k--", lw=1, label="Gaussian, same median")
+        ax.loglog(levels, 2 * special.ndtr(-levels / deviation), "k--", lw=1, label="Gaussian")
         ax.set(xlabel="size of a residual", ylabel="share as large", ylim=(0.5 / len(sizes), 1.5))
         ax.minorticks_off()
         ax.legend(loc="lower left", fontsize="small")
