@@ -83,3 +83,17 @@ def test_the_split_says_when_one_half_holds_no_signal(seed, recwarn):
     assert not recwarn
     with pytest.warns(sc.NoSignalWarning, match="half of the last mode"):
         sc.robust_tensor_svd(sc.simulate((50,) * 3, weight=500, factors=[*factors, np.eye(50)[seed]], rng=0).tensor)
+
+
+def test_the_fibres_through_an_outlier_are_no_component():
+    noises = (planted.noise(shape, seed, "LogNormal(2)") for shape in [(20, 30), (2, 87, 4)] for seed in range(20))
+    assert sum(quietly(sc.fit, noise).detected for noise in noises) <= 2
+
+
+@pytest.mark.parametrize("kind", ["very heavy tails", "a ruined slice"])
+def test_an_approximation_is_robust_too(kind):
+    truth, factors = planted.components((30, 30, 30), [300, 200], 0)
+    X = truth + planted.noise(truth.shape, 0, "Cauchy" if kind == "very heavy tails" else "Gaussian")
+    X[7] += (kind == "a ruined slice") * 100 * planted.noise((30, 30), 1)
+    spike = sc.fit(X)
+    assert (spike.loss, sc.sin_angle(spike.factors[1], factors[1][:, 0]) < 0.09) == ("gentle", True)

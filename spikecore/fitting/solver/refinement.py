@@ -1,31 +1,24 @@
 """From a rough fit to the final one: efficient if the residuals are independent noise, and gentle if not."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from spikecore.fitting.data.observed import Data
 from spikecore.fitting.models.cp import CP
-from spikecore.fitting.noise.losses import Huber
 from spikecore.fitting.noise.tuning import efficient, gentle, settle
 from spikecore.fitting.solver.descent import FINE, Solution, minimise
 from spikecore.fitting.solver.objective import Objective
 
-_ALL_SQUARES = 0.9995  # If Huber's loss squares this share of the residuals, it is least squares already.
-
 
 def refine(data: Data, model: CP, before: Objective, approximate: bool, max_iter: int) -> tuple[Solution, float]:
     """Return the fit, and the variance that not knowing the noise's centre adds along a constant."""
-    if not approximate and data.additive:
-        start, tuned = model, before
-        if before.loss.skewed:  # The search left the mean loose, which would blur a learned score.
-            rough = recentred(minimise(replace(before, data=data), model, FINE, 0), max_iter)[0]
-            start, tuned = rough.model, rough.objective
-        solution, drift = recentred(settle(data, start, efficient, FINE, max_iter, tuned), max_iter)
-        if least_squares_agrees(solution):
-            return solution, drift
-    return settle(data, model, gentle, FINE, max_iter, before), 0.0
+    if approximate or not data.additive:
+        return settle(data, model, gentle, FINE, max_iter, before), 0.0
+    if before.loss.skewed:  # The search left the mean loose, which would blur a learned score.
+        rough = recentred(minimise(before, model, FINE, 0), max_iter)[0]
+        model, before = rough.model, rough.objective
+    return recentred(settle(data, model, efficient, FINE, max_iter, before), max_iter)
 
 
 def recentred(solution: Solution, max_iter: int) -> tuple[Solution, float]:
@@ -50,22 +43,3 @@ def recentred(solution: Solution, max_iter: int) -> tuple[Solution, float]:
     drift = (1 - trust) / (1 - (1 - trust) * share) * objective.variance / data.count
     n_iter, converged = solution.n_iter + again.n_iter, solution.converged and again.converged
     return replace(again, n_iter=n_iter, converged=converged), drift
-
-
-def least_squares_agrees(solution: Solution) -> bool:
-    """Whether one gentle step would move the fit by no more than chance.
-
-    If the model is right and the noise independent, every loss leads to the same place. If not, a sharp loss
-    would fit the most typical entries instead of the tensor.
-    """
-    ours, data = solution.objective, solution.objective.data
-    if isinstance(ours.loss, Huber) and not ours.scales and ours.loss.slope > _ALL_SQUARES:
-        return True
-    objective = gentle(data, solution.model, ours)
-    model = objective.whiten(solution.model)
-    scores, leverage = objective.at(model, data.few).scores, model.leverage(data.few)
-    expected = (
-        max(float(scores**2 @ leverage / leverage.sum()), objective.variance) * model.parameters * data.repeats[0]
-    )
-    distance = 2 * model.steps(data)[-1](objective.evaluate(model))(0.0)[1]
-    return distance <= (1.5 + 4 * math.sqrt(2 / model.parameters)) * expected
