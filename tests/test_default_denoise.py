@@ -183,3 +183,8 @@ def test_real_tensors_get_a_low_rank_that_predicts(name, data_file):
     assert np.prod(out.rank) < X.size / 2
     hidden = np.isnan(seen) & ~np.isnan(X)
     assert error(out.tensor[hidden], X[hidden]) < 0.15
+
+
+def test_pure_noise_with_a_learned_score_gives_zeros():
+    with pytest.warns(sc.NoSignalWarning):
+        assert not sc.denoise(planted.noise((24, 25, 26), 0, "Mixture(0.1)")).tensor.any()

@@ -101,7 +101,7 @@ class Cooling:
     def _admit(self, scores: Array, variance: float, *, deep: bool, wary: bool) -> bool:
         """Try new directions on fixed data. Return whether weak ones had to wait for a later round."""
         share, closed = self.noise.count / scores.size, self.full or self.noise.loss.name == "learned"
-        counts = [0 if closed else max(_CANDIDATES, 2 * basis.shape[1] // 3) for basis in self.bases]
+        counts = [int(not basis.any()) if closed else max(_CANDIDATES, 2 * basis.shape[1] // 3) for basis in self.bases]
         data = _implied(self.fit, scores, share)
         self.posterior = Posterior(data, widened(self.bases, scores, counts), variance / share)
         found = np.square(times(scores, [basis.T for basis in self.posterior.bases]))

@@ -113,11 +113,15 @@ def each_point(experiment: Design, keys: Sequence[Key]) -> list[Key]:
 
 
 def a_few(experiment: Design, keys: Sequence[Key]) -> list[Key]:
-    """For each estimator the least and the greatest point, and the least at each law or other name."""
-    chosen = dict[tuple[object, ...], Key]()
+    """For each estimator the least, middle and greatest point, and the least at each law or other name.
+
+    At both ends of a range most estimators agree, by all succeeding or all failing.
+    """
+    chosen, points = dict[tuple[object, ...], Key](), dict[str, list[Key]]()
     for key in each_point(experiment, keys):
         row = dict(zip(experiment.axes, key, strict=False))
-        chosen[estimator_of(row), "last"] = key
+        (own := points.setdefault(estimator_of(row), [])).append(key)
+        chosen[estimator_of(row), "middle"], chosen[estimator_of(row), "last"] = own[len(own) // 2], key
         for value in [None, *(value for value in key if isinstance(value, str))]:
             chosen.setdefault((estimator_of(row), "first", value), key)
     return list(dict.fromkeys(chosen.values()))
