@@ -114,6 +114,10 @@ def _rank(found: Findings) -> Iterator[Block]:
     )
     which = "one more" if model.rank else "a first"
     yield f"The number chosen is **{model.rank}**, because {which} component {reason}."
+    if any(line.strength <= 1 for line in model.rank_path[1 : model.rank + 1]) and model.loss == "gentle":
+        yield (
+            "Some that were kept have a strength below 1. Where the model is only an approximation, stability decides."
+        )
     if model.rank:
         yield panels.rank_plots(found)
 
