@@ -181,7 +181,7 @@ def test_ctrl_c_or_a_full_disk_leaves_the_last_report_whole(tmp_path, monkeypatc
         monkeypatch.setattr(Path, "write_bytes", half_written)
         assert main([*command, "--rank", "2"]) == status
         assert {file.name: file.read_bytes() for file in out.iterdir()} == before
-    assert capsys.readouterr().err == "spikecore: stopped.\nspikecore: No space left on device\n"
+    assert capsys.readouterr().err == "\nspikecore: stopped.\nspikecore: No space left on device\n"
 
 
 def test_the_files_of_one_run_share_their_number(tmp_path):

@@ -201,10 +201,10 @@ class Search:
             steps.append(step := self._step(rough, steps, measured=measured))
             if rough.exact or (step.line.strength > 1 and standing == rank - 1):
                 standing = rank
-            in_noise = rough.leftover and (not measured or (rough.plain and not rough.objective.growth))
+            promising = rough.leftover and (not measured or (rough.plain and not rough.objective.growth))
             if not step.objection:
                 replicating, failures = rank, 0
-            elif step.gain < _LARGE_SHARE and not in_noise:
+            elif step.gain < _LARGE_SHARE and not promising:
                 failures += 1
             full = rank == RANK_LIMIT or (rank > 0 and 2 * cp_parameters(data.shape, rank + 1) > data.count)
             more = rough.leftover or (rough.next.dependent and not (rank and data.lopsided))
@@ -213,11 +213,8 @@ class Search:
         last = steps[standing]
         complete = (full or not last.rough.leftover) and (last.rough.exact or not last.rough.model.entangled)
         in_noise = complete and (not measured or (last.rough.plain and last.stable))
-        chosen = (
-            last.rough
-            if in_noise or math.isnan(step.line.stability)
-            else steps[max(replicating, min(standing, 1))].gentle
-        )
+        in_noise = in_noise or math.isnan(step.line.stability)  # No mode is long enough to halve.
+        chosen = last.rough if in_noise else steps[max(replicating, min(standing, 1))].gentle
         path = [
             replace(one.line, objection="noise" if in_noise else one.objection) if k > chosen.model.rank else one.line
             for k, one in enumerate(steps)
