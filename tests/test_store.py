@@ -261,3 +261,9 @@ def test_cells_that_keep_leaves_out_are_named(caplog):
 def test_lists_survive_being_passed_as_text(values):
     for given_as in (values, str(values), str(tuple(values)), ",".join(map(str, values))):
         assert as_values("nu", given_as, float) == tuple(values)
+
+
+def test_the_spot_check_looks_between_the_ends_of_a_range():
+    plan = REGISTRY["figure4"].plan("paper", nu=[2.1, 2.5, 3, 4, 5], estimator="hosvd", replicates=1)
+    column = list(plan.experiment.axes).index("nu")
+    assert {key[column] for key in validity.a_few(plan.experiment, plan.row_keys())} == {2.1, 3, 5}
