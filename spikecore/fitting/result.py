@@ -12,7 +12,6 @@ from spikecore.core.labels import Labels
 from spikecore.core.options import Array, integer
 from spikecore.core.tensor import as_real_array
 from spikecore.fitting.data.observed import observe
-from spikecore.fitting.data.products import SumOfOuter
 from spikecore.fitting.models.cp import CP
 from spikecore.fitting.noise.losses import Huber, LossName
 from spikecore.fitting.noise.tuning import gentle, pilot, settle, squares
@@ -147,8 +146,7 @@ class FittedCP:
 
     def to_tensor(self) -> Array:
         """Return the dense array, which also fills the gaps."""
-        factors = [self.factors[0] * self.weights, *self.factors[1:]]
-        return SumOfOuter(factors, np.dtype(float))((slice(None),) * len(factors))
+        return CP(self.weights, list(self.factors)).dense()
 
     def to_cp(self) -> tuple[Array, list[Array]]:
         """Return ``(weights, factor matrices)``, for ``tensorly.cp_to_tensor`` or ``pyttb.ktensor``."""

@@ -153,7 +153,7 @@ def robust_tensor_svd(
         ]
         factors = cross_step(partial(contract, tensor), starts, partition.side, range(last))
         (image,) = contract(tensor, [*factors, np.zeros(tensor.shape[last])], [last])
-        _warn_of_an_empty_half(tensor, image, partition.side)
+        _warn_of_an_empty_half(whole, image, partition.side)
     return spike_along(whole, [*factors, _normalised(image), *[np.ones(1)] * (whole.ndim - 1 - last)])
 
 

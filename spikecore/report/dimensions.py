@@ -58,7 +58,7 @@ class Dimension:
         else:
             ax.vlines(self.positions, values - margins, values + margins, color=colour, alpha=0.35, lw=3 if few else 1)
             ax.plot(self.positions, values, ".", color=colour, ms=7 if few else 3)
-        ax.set(ylim=(low - room, high + room), xlabel=drawable(self.title, 40))
+        ax.set(ylim=(low - room, high + room), xlabel=drawable(self.title))
         ax.axhline(0, color="0.6", lw=0.6, zorder=1)
         ax.locator_params(axis="y", nbins=4)
         self._mark(ax)
@@ -66,7 +66,7 @@ class Dimension:
     def _mark(self, ax: Axes) -> None:
         if not self._has_scale:
             ticks = range(0, self.size, -(-self.size // _MOST_TICKS))
-            texts = [drawable(self.ticks[tick], 2 * _LONGEST_TICK) for tick in ticks]
+            texts = [drawable(self.ticks[tick]) for tick in ticks]
             upright = len(texts) * (max(map(len, texts)) + 2) > _ROOM
             ax.set_xticks(ticks, texts, rotation=90 * upright, fontsize="small")
             ax.set_xlim(-0.6, self.size - 0.4)
@@ -92,9 +92,9 @@ class Dimension:
         return 0.065 * longest * (min(self.size, _MOST_TICKS) * (longest + 2) > _ROOM)
 
 
-def drawable(text: Any, longest: int = 2 * _LONGEST_TICK) -> str:
+def drawable(text: Any) -> str:
     """A user's text for a plot: short, and never a formula."""
-    return _short(one_line(text), longest).replace("$", r"\$")
+    return _short(one_line(text), 2 * _LONGEST_TICK).replace("$", r"\$")
 
 
 def _short(line: str, longest: int = _LONGEST_TICK) -> str:

@@ -21,6 +21,7 @@ from spikecore.report.panels import Plots
 from spikecore.report.sections import Block, sections
 
 _DOTS = 150
+_MARKDOWN = mistune.create_markdown(escape=True, plugins=["table"])
 
 
 def publish(found: Findings, folder: Path, subject: str) -> list[Path]:
@@ -60,7 +61,7 @@ def place(blocks: Iterable[Block], title: str, subject: str, attachments: list[P
 
 def _rendered(block: Block) -> dict[str, Any]:
     if isinstance(block, str):
-        return {"html": mistune.create_markdown(escape=True, plugins=["table"])(block)}
+        return {"html": _MARKDOWN(block)}
     return {
         "title": block.title,
         "rows": {caption: [_png(draw, block) for draw in row] for caption, row in block.rows.items()},

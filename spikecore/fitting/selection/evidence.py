@@ -68,7 +68,9 @@ def _candidates(
         and is_exact(plain := by_squares(data, first.model), data)
     ):
         yield Candidate(plain, math.inf)
-    doubtful = is_small(data) or (not data.lopsided and (first.dependent or _may_hide(objective, model)))
+    doubtful = is_small(data) or (
+        not data.lopsided and (first.dependent or not data.additive or _crowded(objective, model))
+    )
     if doubtful and len(larger.nearest) > model.rank + 1:
         same, more = larger.nearest[model.rank : model.rank + 2]
         known = np.abs(math.prod(a.T @ b for a, b in zip(model.factors, more.factors, strict=True)))
@@ -131,8 +133,8 @@ def is_small(data: Data) -> bool:
     return data.count < min(_SATURATED * noise_ceiling(data) ** 2, _AMPLE)
 
 
-def _may_hide(objective: Objective, model: CP) -> bool:
-    """Whether many entries are 0, or the largest residuals crowd into a few slices, as lone outliers would not."""
+def _crowded(objective: Objective, model: CP) -> bool:
+    """Whether the largest residuals crowd into a few slices, as lone outliers would not."""
     data, entries = objective.data, objective.data.few
     entries = entries[np.random.default_rng(0).permutation(len(entries.values))]  # Ties must not follow the index.
     order = np.argsort(-np.abs(entries.values - model.at(entries)))[: len(entries.values) // 8]
@@ -145,7 +147,7 @@ def _may_hide(objective: Objective, model: CP) -> bool:
         sizes = np.abs(objective.at(objective.whiten(model), entries[order[:count]]).centred)
         if pairs - expected > _CROWDED * math.sqrt(expected + 1) and np.median(sizes) > objective.loss.largest_psi:
             return True
-    return not data.additive
+    return False
 
 
 def inflation(scores: Tensor, factors: Sequence[Array]) -> Array:

@@ -31,8 +31,8 @@ class Failure(NamedTuple):
     cause: str
 
 
-def execute(path: Path, parameters: dict[str, Any], **options: Any) -> tuple[Any, Failure | None]:
-    """Return the notebook as far as it ran, and what stopped it, if anything did. `options` are nbclient's."""
+def execute(path: Path, parameters: dict[str, Any]) -> tuple[Any, Failure | None]:
+    """Return the notebook as far as it ran, and what stopped it, if anything did."""
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
     failure = None
     with TemporaryDirectory() as folder:
@@ -41,7 +41,7 @@ def execute(path: Path, parameters: dict[str, Any], **options: Any) -> tuple[Any
             papermill.execute_notebook(
                 nbformat.read(path, as_version=4), str(target).replace("{", "{{").replace("}", "}}"), parameters,
                 kernel_name="python3", progress_bar=False, request_save_on_cell_execute=False,
-                kernel_manager_class=OwnKernel, **options,
+                kernel_manager_class=OwnKernel,
             )  # fmt: skip
         except papermill.PapermillExecutionError as error:
             cause = error.evalue if error.ename == "ValueError" else f"{error.ename}: {error.evalue}"
